@@ -1,0 +1,66 @@
+package evidence
+
+import (
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// Summary is an investigation's findings in the frameworks' own names, ready to render.
+type Summary struct {
+	// Findings hold one entry for each failed test and signature, in CI's order.
+	Findings []Finding
+	// Trials are the records that hold a trial, in the order they ran.
+	Trials []protocol.Record
+	// Setups are the records that hold a set-up.
+	Setups []protocol.Record
+	// Hosts describes each runner by its name.
+	Hosts map[string]protocol.Host
+	// Retests answer requests for tests that did not fail in CI.
+	Retests []Retest
+	// TrialSeconds and SetupSeconds are the runner time that this investigation spent.
+	TrialSeconds, SetupSeconds float64
+	Budget                     float64
+}
+
+// Finding is a classifier.Finding with names in place of indexes. Its own
+// Culprits and Candidates hide the embedded ones, and Trials indexes Summary.Trials.
+type Finding struct {
+	classifier.Finding
+	Test    framework.Test
+	Failure framework.Failure
+	// Checks are all the checks in which the test failed in this way.
+	Checks []CheckLink
+	// Inner is the failed test inside Test, when Test is a suite of another
+	// framework. The verdict and culprits are then those of Inner.
+	Inner      *framework.Test
+	Culprits   []framework.Test
+	Candidates []framework.Test
+	// OnImport says that the culprits are modules, which pollute when loaded.
+	OnImport bool
+	// Command reproduces the failure from the root of a checkout. It may be empty before any trial.
+	Command string
+	// Flipped is the variable behind CauseEnvironment.
+	Flipped *protocol.Variable
+	// Differences lists what differs from CI for CauseMismatch, and between the hosts for CauseHost.
+	Differences []string
+	// Advice says, in whole sentences, what is missing and what to do, or what was cut to fit the budget.
+	Advice string
+	// HeldBytes is the device memory that the culprits left held.
+	HeldBytes uint64
+	// Xids are the application's Xid events in the trials where the test failed.
+	Xids []protocol.Xid
+}
+
+// CheckLink names a check and the kept copy of its log.
+type CheckLink struct {
+	ID, Name, URL, Log string
+}
+
+// Retest is the result of rerunning, on request, a test that passed in CI.
+type Retest struct {
+	Test  framework.Test
+	Alone classifier.Tally
+	// Rate bounds the failure rate that those runs allow.
+	Rate classifier.Rate
+}

@@ -1,0 +1,117 @@
+package framework
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"github.com/retrial-ci/retrial/classifier"
+)
+
+// Command is a program with its arguments, folder and whole environment.
+type Command struct {
+	Args []string `json:"args"`
+	Dir  string   `json:"dir"`
+	Env  []string `json:"env,omitempty"`
+}
+
+// Exit says how a command ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus the number of the signal that killed it.
+	Code int
+	// TimedOut says that the trial's time-out ended the command. The test that was running hung.
+	TimedOut bool
+}
+
+// Shell runs the commands of one trial. They share the trial's sandbox, temporary
+// folder and time-out, and what one leaves running stays until the trial ends.
+// It is safe for concurrent use.
+type Shell interface {
+	// Run copies the command's output, both streams as one, to the trial's log and
+	// to output. A command that fails is no error; one that cannot start is.
+	Run(ctx context.Context, command Command, output io.Writer) (Exit, error)
+	// Scratch is a folder outside the workspace, at the same path for the caller
+	// and the commands. It lasts as long as the trial.
+	Scratch() string
+}
+
+// Job is one invocation of a framework, as CI made it.
+type Job struct {
+	// Command is the framework's own program. Args[0] is a path or is found on the command's PATH.
+	Command
+	// Launcher is a program that must stay in front of it, such as mpirun with its flags.
+	Launcher []string
+	// Seeds are those of CI's Run. Every trial keeps them.
+	Seeds map[string]string
+}
+
+// With returns the job's command with other arguments, behind the job's launcher.
+func (j Job) With(args []string) Command {
+	return Command{Args: slices.Concat(j.Launcher, args), Dir: j.Dir, Env: slices.Clone(j.Env)}
+}
+
+// Selection says which of a job's tests to run.
+type Selection struct {
+	Kind classifier.Kind
+	// Tests is one test for KindAlone. For KindSubset they run one after another
+	// in this order, which is that of CI's run unless DefaultOrder is set.
+	Tests []Test
+	// Imports are modules from Listing.Imports to load, without running their tests.
+	Imports []Test
+	// Beside runs the other tests at the same time as the last.
+	Beside bool
+	// DefaultOrder runs a subset without the job's shuffle.
+	DefaultOrder bool
+}
+
+// Listed is a test that a job would run.
+type Listed struct {
+	Test
+	// File is its source file, where the framework tells.
+	File string `json:"file,omitempty"`
+}
+
+// Listing describes a job without running its tests.
+type Listing struct {
+	// Tests are what the job selects, in the order that its seeds and shard give.
+	Tests []Listed `json:"tests"`
+	// DefaultOrder is set when a shuffle or a shard makes it differ from Tests.
+	DefaultOrder []Listed `json:"default_order,omitempty"`
+	// Imports are the modules that load before the first test, named by their files.
+	Imports []Listed `json:"imports,omitempty"`
+	// Parallel says that the job lets tests overlap.
+	Parallel bool `json:"parallel,omitempty"`
+	// Unseeded says that the job draws a random order or seed which Job.Seeds does not pin.
+	Unseeded bool `json:"unseeded,omitempty"`
+	// BuildError says why the tests could not be built or collected.
+	BuildError string `json:"build_error,omitempty"`
+}
+
+// Driver reruns one framework's tests. It keeps no state between calls.
+type Driver interface {
+	// Name is the value of Test.Framework.
+	Name() string
+	// Recognize says whether the command runs this framework's tests.
+	Recognize(command Command) bool
+	// List builds what the job needs and lists its tests. What it leaves in the
+	// workspace is there for every trial.
+	List(ctx context.Context, shell Shell, job Job) (Listing, error)
+	// Run runs a selection. A test is Passed only on its own result, or on a complete
+	// summary that counts it. A selected test without a result did not run.
+	Run(ctx context.Context, shell Shell, job Job, selection Selection) (Run, error)
+	// Reproduce returns a shell command that a person can paste in the job's folder.
+	Reproduce(job Job, selection Selection) string
+}
+
+// Nester is a Driver whose tests are commands, which may be another framework's.
+type Nester interface {
+	// Inner returns the command behind a test, with the folder and variables that the driver gives it.
+	Inner(ctx context.Context, shell Shell, job Job, test Test) (Command, error)
+}
+
+// UnsupportedError says that a driver cannot run a selection, and what would let it.
+type UnsupportedError struct {
+	Reason string
+}
+
+func (e *UnsupportedError) Error() string { return e.Reason }

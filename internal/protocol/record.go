@@ -1,0 +1,90 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// Record is one fact from a runner. Exactly one of Host, Setup, Survey and Trial is set.
+type Record struct {
+	Version int `json:"version"`
+	// ID is unique in the investigation. A record sent twice counts once.
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
+	// Runner is the name of the host.
+	Runner string `json:"runner"`
+	// Source is empty for the investigation's own runners.
+	Source Source `json:"source,omitempty"`
+	// Log names the output, a file name that is unique in the investigation.
+	Log string `json:"log,omitempty"`
+
+	Host   *Host   `json:"host,omitempty"`
+	Setup  *Setup  `json:"setup,omitempty"`
+	Survey *Survey `json:"survey,omitempty"`
+	Trial  *Trial  `json:"trial,omitempty"`
+}
+
+// Source says where a record came from.
+type Source string
+
+// The sources besides the investigation's own runners.
+const (
+	// Imported records come from triage inside the failed job.
+	Imported Source = "imported"
+	// Shared records are base trials of another investigation. They cost this one nothing.
+	Shared Source = "shared"
+)
+
+// Setup is the checkout and set-up for one check on one commit.
+type Setup struct {
+	Check   string  `json:"check"`
+	Base    bool    `json:"base,omitempty"`
+	Seconds float64 `json:"seconds"`
+	// Error says why it failed. The trials that needed it are void.
+	Error string `json:"error,omitempty"`
+}
+
+// Survey describes a suite as a runner found it on the tested commit.
+type Survey struct {
+	Suite SuiteID `json:"suite"`
+	// Binary is the test program, for frameworks whose output names no scope.
+	Binary  string            `json:"binary,omitempty"`
+	Listing framework.Listing `json:"listing"`
+	// Inner stands in for CI's run when Suite.Inside is set: it is that test's own failing run.
+	Inner *framework.Run `json:"inner,omitempty"`
+	// Seconds is how long the listing took.
+	Seconds float64 `json:"seconds"`
+	// Variables are those that the job's command, set-up or environment sets.
+	Variables []Variable `json:"variables,omitempty"`
+}
+
+// Trial is one run of tests.
+type Trial struct {
+	Suite SuiteID         `json:"suite"`
+	Kind  classifier.Kind `json:"kind"`
+	// Tests, Beside, DefaultOrder, Base, Flip and Request are as in classifier.Plan.
+	Tests        []framework.Test `json:"tests,omitempty"`
+	Beside       bool             `json:"beside,omitempty"`
+	DefaultOrder bool             `json:"default_order,omitempty"`
+	Base         bool             `json:"base,omitempty"`
+	Flip         []string         `json:"flip,omitempty"`
+	Request      string           `json:"request,omitempty"`
+
+	Seconds float64            `json:"seconds"`
+	Results []framework.Result `json:"results,omitempty"`
+	// Void, when set, is why the trial is no evidence, and Problem says what to do about it.
+	Void    classifier.Cause `json:"void,omitempty"`
+	Problem string           `json:"problem,omitempty"`
+	// Absent says that the commit does not have the last of Tests.
+	Absent bool `json:"absent,omitempty"`
+	// Differences are the known ways in which the trial differs from CI's run.
+	Differences []string `json:"differences,omitempty"`
+
+	// Commands are what ran. Secret values are redacted.
+	Commands []framework.Command `json:"commands,omitempty"`
+	// Reproduce is a command that repeats the trial from the root of a checkout.
+	Reproduce string     `json:"reproduce,omitempty"`
+	GPUs      []GPUUsage `json:"gpus,omitempty"`
+}
