@@ -1,0 +1,130 @@
+package logtext
+
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
+// A line longer than MaxLine loses its middle. Its end is kept because result
+// markers follow output that has no line end.
+const (
+	MaxLine  = 128 << 10
+	keptTail = 16 << 10
+	keptHead = MaxLine - keptTail
+)
+
+// Boundary says whether a line is a CI service's own note that a step is over.
+type Boundary int
+
+// The ways in which a step ends. The zero value marks an ordinary line.
+const (
+	StepEnded Boundary = iota + 1
+	StepTimedOut
+)
+
+// NoRank is the Rank of a line without a launcher's prefix.
+const NoRank = -1
+
+// Line is a cleaned line.
+type Line struct {
+	// Text is valid UTF-8. It is only good until the next line.
+	Text []byte
+	// Rank is the process that printed the line, where a launcher has tagged it.
+	Rank     int
+	Boundary Boundary
+}
+
+// Splitter is a writer that cuts text into lines and cleans them.
+type Splitter struct {
+	emit func(Line)
+	// pending is the start of a line whose end has not come; plain is a line without escapes.
+	pending, plain []byte
+}
+
+// NewSplitter returns a Splitter that calls emit for each line.
+func NewSplitter(emit func(Line)) *Splitter {
+	return &Splitter{emit: emit}
+}
+
+// Write never fails.
+func (s *Splitter) Write(text []byte) (int, error) {
+	for rest := text; len(rest) > 0; {
+		end := bytes.IndexByte(rest, '\n')
+		switch {
+		case end < 0:
+			s.hold(rest)
+			return len(text), nil
+		case len(s.pending) == 0 && end <= MaxLine:
+			s.clean(rest[:end])
+		default:
+			s.hold(rest[:end])
+			s.Flush()
+		}
+		rest = rest[end+1:]
+	}
+	return len(text), nil
+}
+
+// Flush emits a last line that has no line end.
+func (s *Splitter) Flush() {
+	if len(s.pending) > 0 {
+		s.shorten()
+		s.clean(s.pending)
+		s.pending = s.pending[:0]
+	}
+}
+
+func (s *Splitter) hold(text []byte) {
+	for len(text) > 0 {
+		n := min(len(text), MaxLine)
+		s.pending, text = append(s.pending, text[:n]...), text[n:]
+		if len(s.pending) > 2*MaxLine {
+			s.shorten()
+		}
+	}
+}
+
+func (s *Splitter) shorten() {
+	if len(s.pending) > MaxLine {
+		s.pending = append(s.pending[:keptHead], s.pending[len(s.pending)-keptTail:]...)
+	}
+}
+
+func (s *Splitter) clean(text []byte) {
+	if hasEscapes(text) {
+		s.plain = appendPlain(s.plain[:0], text)
+		text = s.plain
+	}
+	if !utf8.Valid(text) {
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
+	}
+	for len(text) > 0 && text[len(text)-1] == '\r' {
+		text = text[:len(text)-1]
+	}
+	text, rank := cutPrefixes(text)
+	for {
+		end := bytes.IndexByte(text, '\r')
+		if end < 0 {
+			break
+		}
+		if namesTest(text[:end]) {
+			s.emit(Line{Text: text[:end], Rank: rank})
+		}
+		var inner int
+		if text, inner = cutPrefixes(text[end+1:]); inner != NoRank {
+			rank = inner
+		}
+	}
+	text, boundary := cutCommand(text)
+	s.emit(Line{Text: text, Rank: rank, Boundary: boundary})
+}
+
+// namesTest says whether text that a progress bar has drawn over is worth keeping.
+func namesTest(text []byte) bool {
+	return hasPrefix(text, "[ RUN ") || hasPrefix(text, "=== RUN ") || bytes.Contains(text, []byte(".py::")) ||
+		hasPrefix(text, "test") && bytes.Contains(text, []byte(" ... "))
+}
+
+func hasPrefix(text []byte, prefix string) bool {
+	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
+}
