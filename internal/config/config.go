@@ -41,9 +41,29 @@ type Config struct {
 	Jobs       []Job
 }
 
+// Default returns the settings of a repository that has no file.
+func Default() Config {
+	return Config{
+		Mode:        Auto,
+		Budget:      30 * time.Minute,
+		SetupBudget: 2 * time.Hour,
+		DailyBudget: 8 * time.Hour,
+		Wait:        2 * time.Hour,
+		Suite:       "always",
+		Sandbox:     "auto",
+		Network:     true,
+		Dispatch:    "agent",
+	}
+}
+
+// Paths returns the places of the file in a repository, in the order to try them.
+func Paths() []string {
+	return []string{".github/retrial.yml", ".github/retrial.yaml"}
+}
+
 // Job says how to repeat the checks that it matches.
 type Job struct {
-	// Match is a check's name, in which only * is special.
+	// Match is a check's name, in which only * is special. Empty matches every check.
 	Match string `json:"match,omitempty"`
 	// Setup and Test are bash scripts.
 	Setup string `json:"setup,omitempty"`
