@@ -1,0 +1,3 @@
+build/launch: launch.c
+	mkdir -p build
+	$(CC) -o $@ $< -pthread
