@@ -7,7 +7,8 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework"
 )
 
-// Record is one fact from a runner. Exactly one of Host, Setup, Survey and Trial is set.
+// Record is one fact from a runner. Exactly one of Host, Setup, Survey, Trial and
+// Reproductions is set.
 type Record struct {
 	Version int `json:"version"`
 	// ID is unique in the investigation. A record sent twice counts once.
@@ -24,6 +25,15 @@ type Record struct {
 	Setup  *Setup  `json:"setup,omitempty"`
 	Survey *Survey `json:"survey,omitempty"`
 	Trial  *Trial  `json:"trial,omitempty"`
+
+	Reproductions []Reproduction `json:"reproductions,omitempty"`
+}
+
+// Reproduction is the command that shows a failure which had no trial of its own to repeat.
+type Reproduction struct {
+	Suite   SuiteID        `json:"suite"`
+	Test    framework.Test `json:"test"`
+	Command string         `json:"command"`
 }
 
 // Source says where a record came from.

@@ -1,0 +1,151 @@
+package evidence
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// advice says what a finding lacks and what would supply it.
+func (d *Docket) advice(s *suite, finding Finding) string {
+	var sentences []string
+	say := func(sentence string) {
+		if sentence != "" {
+			sentences = append(sentences, sentence)
+		}
+	}
+	switch finding.Cause {
+	case classifier.CauseBudget:
+		say(d.budgetAdvice(finding))
+	case classifier.CauseUnknown:
+		if problem := d.problem(s, false); problem != "" {
+			say(problem)
+		} else if finding.Settled {
+			say("The search ended before it found the culprit. A larger `budget` lets it go on.")
+		}
+	case classifier.CauseMismatch:
+		say("The test passed, but the reruns differ from CI, so that does not make it flaky. Remove the difference and ask for a retest.")
+	case classifier.CauseInfrastructure, classifier.CauseBuild:
+		say(d.problem(s, false))
+	case classifier.CauseNotRun:
+		say(d.problem(s, false))
+		if len(sentences) == 0 {
+			say("The reruns skipped the test or gave it no result. Check that the command and environment are CI's.")
+		}
+	}
+	if d.suiteWasCut(s) && finding.Verdict != classifier.Real && finding.Verdict != classifier.Inconclusive {
+		say("The whole suite does not fit the `budget`, so only the tests leading up to this one were replayed.")
+	}
+	if finding.Origin == classifier.OriginUnknown {
+		if problem := d.problem(s, true); problem != "" {
+			say("On the base commit: " + problem)
+		}
+	}
+	return strings.Join(sentences, " ")
+}
+
+func (d *Docket) budgetAdvice(finding Finding) string {
+	budget := time.Duration(d.dossier.Case.Budget * float64(time.Second)).Round(time.Millisecond)
+	switch {
+	case finding.Unsampled:
+		return fmt.Sprintf("Not investigated: the `budget` of %s covers only a sample of these failures.", budget)
+	case !finding.Settled && len(d.trials) == 0:
+		return ""
+	case len(finding.Trials) == 0:
+		return fmt.Sprintf("No trial of this test fits the `budget` of %s. Raise it.", budget)
+	}
+	return fmt.Sprintf("The `budget` of %s does not cover the trials that would settle this. Raise it.", budget)
+}
+
+// problem returns the latest reason for a void trial of the suite, other than the budget.
+func (d *Docket) problem(s *suite, base bool) string {
+	for _, record := range slices.Backward(d.trials) {
+		trial := record.Trial
+		if trial.Suite == s.id && trial.Base == base && len(trial.Flip) == 0 &&
+			trial.Void != "" && trial.Void != classifier.CauseBudget {
+			return trial.Problem
+		}
+	}
+	return ""
+}
+
+func (d *Docket) suiteWasCut(s *suite) bool {
+	ran := func(kind classifier.Kind) bool {
+		return slices.ContainsFunc(d.evidence.Trials, func(t classifier.Trial) bool {
+			return t.Suite == s.index && t.Kind == kind && t.Void == ""
+		})
+	}
+	return d.evidence.Suites[s.index].Seconds > d.Remaining() && !ran(classifier.KindSuite) && ran(classifier.KindSubset)
+}
+
+// mismatches lists how the suite's trials differ from CI.
+func (d *Docket) mismatches(s *suite) []string {
+	var differences []string
+	for _, record := range d.trials {
+		if trial := record.Trial; trial.Suite == s.id && !trial.Base {
+			for _, difference := range trial.Differences {
+				if !slices.Contains(differences, difference) {
+					differences = append(differences, difference)
+				}
+			}
+		}
+	}
+	if host := d.evidence.Suites[s.index].Host; len(differences) == 0 && host != "" {
+		differences = append(differences, "host: CI ran on "+host+", which ran none of the passing trials")
+	}
+	return differences
+}
+
+// hostDifferences compares the host where a test fails with the one where it passes.
+func hostDifferences(failsOn, passesOn string, hosts map[string]protocol.Host) []string {
+	failing, passing := traits(hosts[failsOn]), traits(hosts[passesOn])
+	names := slices.Concat(slices.Collect(maps.Keys(failing)), slices.Collect(maps.Keys(passing)))
+	slices.Sort(names)
+	var differences []string
+	for _, name := range slices.Compact(names) {
+		if failing[name] != passing[name] {
+			a, b := firstDifference(failing[name], passing[name])
+			differences = append(differences, fmt.Sprintf("%s: %s on %s, %s on %s", name, a, failsOn, b, passesOn))
+		}
+	}
+	return differences
+}
+
+func traits(host protocol.Host) map[string]string {
+	traits := map[string]string{"kernel": host.Kernel, "architecture": host.Arch, "CPU": host.CPU, "cores": fmt.Sprint(host.Cores)}
+	for i, gpu := range host.GPUs {
+		traits[fmt.Sprintf("GPU %d", i)] = gpu.Model
+		traits["driver"] = gpu.Driver
+	}
+	for port, rate := range host.InfiniBand {
+		traits["InfiniBand "+port] = rate
+	}
+	for command, output := range host.Diagnostics {
+		traits[command] = output
+	}
+	return traits
+}
+
+// firstDifference cuts two values down to the first line in which they differ.
+func firstDifference(a, b string) (string, string) {
+	for {
+		lineA, restA, moreA := strings.Cut(a, "\n")
+		lineB, restB, moreB := strings.Cut(b, "\n")
+		if lineA != lineB || !moreA && !moreB {
+			return orNone(lineA), orNone(lineB)
+		}
+		a, b = restA, restB
+	}
+}
+
+func orNone(value string) string {
+	if value = strings.TrimSpace(value); value == "" {
+		return "none"
+	}
+	return value
+}

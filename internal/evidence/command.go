@@ -1,0 +1,40 @@
+package evidence
+
+import (
+	"slices"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+type suiteTest struct {
+	suite protocol.SuiteID
+	test  framework.Test
+}
+
+// commands holds the latest reproduction that a runner wrote for each failure.
+type commands map[suiteTest]string
+
+func (d *Docket) commands() commands {
+	written := commands{}
+	for _, record := range d.dossier.Records {
+		for _, r := range record.Reproductions {
+			written[suiteTest{r.Suite, r.Test}] = r.Command
+		}
+	}
+	return written
+}
+
+// find prefers the command of a trial that carried out the finding's plan.
+func (c commands) find(d *Docket, i int, finding classifier.Finding) string {
+	plan := d.reproduction(i, finding)
+	for n, trial := range d.evidence.Trials {
+		same := trial.Suite == plan.Suite && trial.Kind == plan.Kind && trial.Beside == plan.Beside &&
+			trial.DefaultOrder == plan.DefaultOrder && slices.Equal(trial.Tests, plan.Tests)
+		if command := d.trials[n].Trial.Reproduce; same && !trial.Base && len(trial.Flip) == 0 && command != "" {
+			return command
+		}
+	}
+	return c[suiteTest{d.failures[i].suite.id, d.failures[i].result.Test}]
+}

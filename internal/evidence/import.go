@@ -1,0 +1,132 @@
+package evidence
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// Limits on an archive, which pull-request code wrote.
+const (
+	maxImportedRecords = 5000
+	maxImportedSeconds = 7 * 24 * 3600
+)
+
+var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+
+// Import addresses the records of a triage archive to the check in whose job it
+// ran. Their ids and log names gain the prefix check.ID + "-".
+func Import(archive protocol.Archive, check protocol.Check) ([]protocol.Record, error) {
+	switch {
+	case archive.Version != protocol.Version:
+		return nil, fmt.Errorf("the archive has format %d, and this server reads format %d", archive.Version, protocol.Version)
+	case len(archive.Case.Checks) != 1:
+		return nil, fmt.Errorf("the archive describes %d checks, not one", len(archive.Case.Checks))
+	case len(archive.Records) > maxImportedRecords:
+		return nil, fmt.Errorf("the archive has %d records, and the limit is %d", len(archive.Records), maxImportedRecords)
+	}
+	runs := matchRuns(archive.Case.Checks[0].Runs, check.Runs)
+	if len(runs) == 0 {
+		return nil, errors.New("the archive is about none of the tests that failed in this check")
+	}
+	readdress := func(id *protocol.SuiteID) bool {
+		run, found := runs[id.Run]
+		id.Check, id.Run = check.ID, run
+		return found
+	}
+
+	var imported []protocol.Record
+	for _, record := range archive.Records {
+		if err := validate(record); err != nil {
+			return nil, fmt.Errorf("record %.40q: %w", record.ID, err)
+		}
+		kept := protocol.Record{
+			Version: protocol.Version, ID: check.ID + "-" + record.ID, Time: record.Time,
+			Runner: cmp.Or(check.Host, record.Runner), Source: protocol.Imported,
+		}
+		if record.Log != "" {
+			kept.Log = check.ID + "-" + record.Log
+		}
+		if copyContent(&kept, record, readdress) {
+			imported = append(imported, kept)
+		}
+	}
+	return imported, nil
+}
+
+// copyContent takes the one thing that a record holds, if it concerns the check.
+func copyContent(to *protocol.Record, from protocol.Record, readdress func(*protocol.SuiteID) bool) bool {
+	switch {
+	case from.Host != nil:
+		to.Host = from.Host
+		return true
+	case from.Survey != nil:
+		survey := *from.Survey
+		to.Survey = &survey
+		return readdress(&survey.Suite)
+	case from.Trial != nil:
+		trial := *from.Trial
+		trial.Request, to.Trial = "", &trial
+		return readdress(&trial.Suite)
+	}
+	for _, reproduction := range from.Reproductions {
+		if readdress(&reproduction.Suite) {
+			to.Reproductions = append(to.Reproductions, reproduction)
+		}
+	}
+	return len(to.Reproductions) > 0
+}
+
+func validate(record protocol.Record) error {
+	sane := func(seconds float64) bool { return seconds >= 0 && seconds <= maxImportedSeconds }
+	trial, survey := record.Trial, record.Survey
+	switch {
+	case !plainName.MatchString(record.ID):
+		return errors.New("its id is not a plain name")
+	case record.Log != "" && !plainName.MatchString(record.Log):
+		return errors.New("its log is not a plain file name")
+	case trial != nil && !knownKind(trial):
+		return errors.New("its trial is of no known kind")
+	case trial != nil && !sane(trial.Seconds),
+		survey != nil && (!sane(survey.Seconds) || survey.Inner != nil && !sane(survey.Inner.Seconds)):
+		return errors.New("its duration is impossible")
+	}
+	return nil
+}
+
+// matchRuns maps each of the archive's runs to the check's run with a failure in common.
+func matchRuns(archived, logged []framework.Run) map[int]int {
+	runs, taken := map[int]int{}, map[int]bool{}
+	for from, run := range archived {
+		failed := map[framework.Test]bool{}
+		for _, result := range run.Failed() {
+			failed[result.Test] = true
+		}
+		for to, other := range logged {
+			if !taken[to] && slices.ContainsFunc(other.Failed(), func(r framework.Result) bool { return failed[r.Test] }) {
+				runs[from], taken[to] = to, true
+				break
+			}
+		}
+	}
+	return runs
+}
+
+// knownKind says whether the classifier could have planned such a trial.
+func knownKind(trial *protocol.Trial) bool {
+	switch trial.Kind {
+	case classifier.KindAlone:
+		return len(trial.Tests) == 1
+	case classifier.KindSubset:
+		return len(trial.Tests) > 0
+	case classifier.KindSuite, classifier.KindSerial, classifier.KindDefaultOrder:
+		return true
+	}
+	return false
+}

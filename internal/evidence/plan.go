@@ -1,0 +1,177 @@
+package evidence
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// Step is a classifier's plan in the frameworks' own names.
+type Step struct {
+	// Trial has its planning fields set, ready to take the results.
+	Trial     protocol.Trial
+	Selection framework.Selection
+	// Flip holds the variables that take their other value.
+	Flip []protocol.Variable
+	Host string
+	// Expected is how long the trial's tests took in CI or in earlier trials, or zero.
+	Expected float64
+}
+
+// Subject is what a runner must find in the job in order to repeat a suite.
+type Subject struct {
+	Check *protocol.Check
+	Run   framework.Run
+	// Tests are the ones to investigate, which tell this suite from others of its framework.
+	Tests    []framework.Test
+	Surveyed bool
+}
+
+// Pending says whether a runner on host would have a trial to run.
+func Pending(dossier protocol.Dossier, host string) bool {
+	_, ok := Open(dossier).Next(host)
+	return ok
+}
+
+// Next returns the trial to run now, for a runner on host.
+func (d *Docket) Next(host string) (Step, bool) {
+	e := d.evidence
+	e.Host = host
+	e.OtherHosts = slices.DeleteFunc(slices.Clone(d.dossier.Case.Hosts), func(h string) bool { return h == host })
+	plan, ok := classifier.Next(e)
+	if !ok {
+		return Step{}, false
+	}
+	return d.step(plan), true
+}
+
+func (d *Docket) step(plan classifier.Plan) Step {
+	s := d.suites[plan.Suite]
+	step := Step{
+		Trial: protocol.Trial{
+			Suite: s.id, Kind: plan.Kind, Tests: d.named(plan.Tests), Beside: plan.Beside,
+			DefaultOrder: plan.DefaultOrder, Base: plan.Base, Flip: plan.Flip, Request: plan.Request,
+		},
+		Selection: framework.Selection{Kind: plan.Kind, Beside: plan.Beside, DefaultOrder: plan.DefaultOrder},
+		Host:      plan.Host,
+	}
+	for _, id := range plan.Tests {
+		test := d.evidence.Tests[id]
+		if test.Import {
+			step.Selection.Imports = append(step.Selection.Imports, d.names[id])
+		} else {
+			step.Selection.Tests = append(step.Selection.Tests, d.names[id])
+		}
+	}
+	for _, name := range plan.Flip {
+		if variable, ok := s.variable(name); ok {
+			step.Flip = append(step.Flip, variable)
+		}
+	}
+	step.Expected = d.expected(plan)
+	return step
+}
+
+// expected errs on the long side, because a time-out that comes early turns a pass into a hang.
+func (d *Docket) expected(plan classifier.Plan) float64 {
+	described := d.evidence.Suites[plan.Suite]
+	whole := len(plan.Tests) == 0
+	tests := plan.Tests
+	if whole {
+		for _, result := range described.CI {
+			tests = append(tests, result.Test)
+		}
+	}
+	sum, unknown := 0.0, false
+	for _, id := range tests {
+		test := d.evidence.Tests[id]
+		sum += test.Seconds
+		unknown = unknown || test.Seconds == 0 && !test.Import
+	}
+	if !whole && !unknown {
+		return sum
+	}
+	suiteSeconds := cmp.Or(described.Seconds, d.suites[plan.Suite].check.Seconds)
+	if suiteSeconds == 0 {
+		return 0
+	}
+	if described.Parallel && unknown && plan.Kind != classifier.KindSuite && plan.Kind != classifier.KindAlone {
+		suiteSeconds *= assumedWorkers
+	}
+	if plan.Kind == classifier.KindSuite {
+		return suiteSeconds
+	}
+	return max(sum, suiteSeconds)
+}
+
+// assumedWorkers scales a parallel suite's time to a serial run when its tests' own times are unknown.
+const assumedWorkers = 16
+
+// Remaining returns the seconds left of the budget.
+func (d *Docket) Remaining() float64 {
+	left := d.evidence.Budget
+	for _, trial := range d.evidence.Trials {
+		if !trial.Shared {
+			left -= trial.Seconds
+		}
+	}
+	return left
+}
+
+// Subject describes a suite of the case.
+func (d *Docket) Subject(id protocol.SuiteID) Subject {
+	s := d.bySuite[id]
+	subject := Subject{Check: s.check, Run: s.run, Surveyed: s.survey != nil}
+	for _, result := range s.run.Failed() {
+		subject.Tests = append(subject.Tests, result.Test)
+	}
+	for _, request := range d.evidence.Requests {
+		if request.Suite == s.index && request.Kind == classifier.KindAlone {
+			subject.Tests = append(subject.Tests, d.names[request.Test])
+		}
+	}
+	return subject
+}
+
+// Lead is a failure with the step that reproduces it.
+type Lead struct {
+	Step
+	Test framework.Test
+	// Solid says that the test fails alone by its own trials, so a suite inside it is worth opening.
+	Solid bool
+	// Opened says that the suite inside it is already part of the case.
+	Opened bool
+	// HasCommand says that a record already tells how to reproduce it.
+	HasCommand bool
+}
+
+// Leads returns one Lead for each failure.
+func (d *Docket) Leads() []Lead {
+	var leads []Lead
+	commands := d.commands()
+	for i, finding := range classifier.Findings(d.evidence) {
+		f := d.failures[i]
+		inside := f.suite.id
+		inside.Inside = f.result.Name
+		leads = append(leads, Lead{
+			Step:       d.step(d.reproduction(i, finding)),
+			Test:       f.result.Test,
+			Solid:      f.suite.id.Inside == "" && finding.Cause == classifier.CauseDeterministic && !finding.Inferred,
+			Opened:     d.bySuite[inside] != nil,
+			HasCommand: commands.find(d, i, finding) != "",
+		})
+	}
+	return leads
+}
+
+// reproduction is the finding's plan, or the test alone while there is none.
+func (d *Docket) reproduction(i int, finding classifier.Finding) classifier.Plan {
+	if finding.Reproduce.Kind != "" {
+		return finding.Reproduce
+	}
+	f := d.evidence.Failures[i]
+	return classifier.Plan{Kind: classifier.KindAlone, Suite: f.Suite, Tests: []classifier.TestID{f.Test}}
+}

@@ -1,0 +1,80 @@
+package evidence
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+
+	"github.com/retrial-ci/retrial/internal/config"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// Shareable returns the base trials that other investigations of the same base
+// commit may use, by a key of test, signature and environment.
+func Shareable(dossier protocol.Dossier) map[string][]protocol.Record {
+	d := Open(dossier)
+	shared := map[string][]protocol.Record{}
+	for n, trial := range d.evidence.Trials {
+		record := d.trials[n]
+		if !trial.Base || trial.Void != "" || len(trial.Flip) > 0 || record.Source != "" {
+			continue
+		}
+		for i, f := range d.evidence.Failures {
+			aimedAt := len(trial.Tests) > 0 && trial.Tests[len(trial.Tests)-1] == f.Test
+			if f.Suite == trial.Suite && d.failures[i].suite.id.Inside == "" && (aimedAt || len(trial.Tests) == 0) {
+				key := d.failures[i].key()
+				shared[key] = append(shared[key], trimmed(record, d.failures[i].result.Test))
+			}
+		}
+	}
+	return shared
+}
+
+// trimmed drops what only the investigation that ran the trial can use.
+func trimmed(record protocol.Record, test framework.Test) protocol.Record {
+	trial := *record.Trial
+	if len(trial.Tests) == 0 {
+		trial.Results = slices.DeleteFunc(slices.Clone(trial.Results), func(r framework.Result) bool { return r.Test != test })
+	}
+	trial.Commands, trial.GPUs, trial.Request = nil, nil, ""
+	record.Trial, record.Log = &trial, ""
+	return record
+}
+
+// Borrow addresses other investigations' base trials to the failures of a case.
+func Borrow(c protocol.Case, lookup func(key string) []protocol.Record) []protocol.Record {
+	var borrowed []protocol.Record
+	for _, f := range Open(protocol.Dossier{Case: c}).failures {
+		key := f.key()
+		for _, record := range lookup(key) {
+			if record.Trial == nil || !record.Trial.Base {
+				continue
+			}
+			trial := *record.Trial
+			trial.Suite = f.suite.id
+			record.ID, record.Source, record.Trial = "shared-"+digest([]string{key, record.ID}), protocol.Shared, &trial
+			borrowed = append(borrowed, record)
+		}
+	}
+	return borrowed
+}
+
+func (f failure) key() string {
+	recipe := f.suite.check.Recipe
+	recipe.Match = ""
+	return digest(struct {
+		Test      framework.Test
+		Signature string
+		Recipe    config.Job
+		Env       map[string]string
+		Seeds     map[string]string
+	}{f.result.Test, signature(f.result), recipe, f.suite.check.Env, f.suite.run.Seeds})
+}
+
+func digest[T any](value T) string {
+	encoded, _ := json.Marshal(value) // only plain data comes here
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:12])
+}

@@ -1,0 +1,138 @@
+package evidence
+
+import (
+	"slices"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// heldFloor is the least device memory worth reporting as left held.
+const heldFloor = 16 << 20
+
+// Summarize derives the findings from a dossier.
+func Summarize(dossier protocol.Dossier) Summary {
+	return Open(dossier).Summary()
+}
+
+// Summary derives the findings from the records so far.
+func (d *Docket) Summary() Summary {
+	summary := Summary{
+		Trials: d.trials, Hosts: map[string]protocol.Host{}, Retests: d.retests(),
+		Budget: d.dossier.Case.Budget, TrialSeconds: d.dossier.Case.Budget - d.Remaining(),
+	}
+	for _, record := range d.dossier.Records {
+		switch {
+		case record.Host != nil:
+			summary.Hosts[record.Runner] = *record.Host
+		case record.Setup != nil:
+			summary.Setups = append(summary.Setups, record)
+			summary.SetupSeconds += record.Setup.Seconds
+		case record.Survey != nil:
+			summary.SetupSeconds += record.Survey.Seconds
+		}
+	}
+
+	commands := d.commands()
+	inside := map[protocol.SuiteID][]Finding{}
+	for i, numbered := range classifier.Findings(d.evidence) {
+		finding := d.finding(i, numbered, summary.Hosts)
+		finding.Command = commands.find(d, i, numbered)
+		if id := d.failures[i].suite.id; id.Inside != "" {
+			inside[id] = append(inside[id], finding)
+		} else {
+			summary.Findings = append(summary.Findings, finding)
+		}
+	}
+	// Inner suites come last, so the outer findings keep their indexes.
+	for i := range summary.Findings {
+		id := d.failures[i].suite.id
+		id.Inside = d.failures[i].result.Name
+		if len(inside[id]) > 0 {
+			summary.Findings[i] = refine(i, summary.Findings[i], inside[id])
+		}
+	}
+	return summary
+}
+
+func (d *Docket) finding(i int, numbered classifier.Finding, hosts map[string]protocol.Host) Finding {
+	f := d.failures[i]
+	finding := Finding{
+		Finding: numbered, Test: f.result.Test, Checks: f.checks,
+		Culprits: d.named(numbered.Culprits), Candidates: d.named(numbered.Candidates),
+		OnImport: len(numbered.Culprits) > 0 && d.evidence.Tests[numbered.Culprits[0]].Import,
+	}
+	if f.result.Failure != nil {
+		finding.Failure = *f.result.Failure
+	}
+	if survey := f.suite.survey; survey != nil && finding.Test.Scope == "" {
+		finding.Test.Scope = survey.Binary
+	}
+	switch numbered.Cause {
+	case classifier.CauseEnvironment:
+		if variable, ok := f.suite.variable(numbered.Variable); ok {
+			finding.Flipped = &variable
+		}
+	case classifier.CauseHost:
+		finding.Differences = hostDifferences(numbered.FailsOn, numbered.PassesOn, hosts)
+	case classifier.CauseMismatch:
+		finding.Differences = d.mismatches(f.suite)
+	}
+	d.attachReadings(&finding, d.evidence.Failures[i].Test)
+	finding.Advice = d.advice(f.suite, finding)
+	return finding
+}
+
+// attachReadings adds what the trials in which the test failed saw beyond its outcome.
+func (d *Docket) attachReadings(finding *Finding, test classifier.TestID) {
+	for _, n := range finding.Trials {
+		trial, record := d.evidence.Trials[n], d.trials[n].Trial
+		at := slices.IndexFunc(trial.Results, func(r classifier.Result) bool { return r.Test == test })
+		if trial.Base || trial.Void != "" || at < 0 || trial.Results[at].Outcome != classifier.Failed {
+			continue
+		}
+		// CI's log may hold no output for the test, as with a plain ctest.
+		if seen := record.Results[at].Failure; seen != nil && len(seen.Excerpt) > 0 && finding.Failure.Excerpt == "" {
+			finding.Failure.Excerpt = seen.Excerpt
+		}
+		confirming := finding.Cause == classifier.CausePolluter && len(trial.Tests) == len(finding.Culprits)+1
+		var held uint64
+		for _, usage := range record.GPUs {
+			if confirming && usage.After > usage.Before+heldFloor {
+				held += usage.After - usage.Before
+			}
+			for _, xid := range usage.Xids {
+				if xid.Application && !slices.Contains(finding.Xids, xid) {
+					finding.Xids = append(finding.Xids, xid)
+				}
+			}
+		}
+		finding.HeldBytes = max(finding.HeldBytes, held)
+	}
+}
+
+// refine carries the search inside a test over to its finding. The test fails
+// whenever it runs, so a flaky or open verdict inside changes nothing, and one
+// real failure inside keeps it real.
+func refine(index int, outer Finding, inside []Finding) Finding {
+	if outer.Cause != classifier.CauseDeterministic {
+		return outer
+	}
+	at := slices.IndexFunc(inside, func(f Finding) bool { return f.Verdict != classifier.OrderDependent })
+	inner := inside[max(at, 0)]
+	name := inner.Test
+	if inner.Verdict != classifier.OrderDependent && inner.Cause != classifier.CauseEnvironment {
+		if inner.Verdict == classifier.Real {
+			outer.Inner = &name
+		}
+		return outer
+	}
+	inner.Inner, inner.Test, inner.Checks, inner.Group = &name, outer.Test, outer.Checks, index
+	inner.Failure.Signature = outer.Failure.Signature
+	inner.Trials = slices.Concat(outer.Trials, inner.Trials)
+	slices.Sort(inner.Trials)
+	if inner.Origin == classifier.OriginUnknown {
+		inner.Origin, inner.Change, inner.Base = outer.Origin, outer.Change, outer.Base
+	}
+	return inner
+}
