@@ -2,9 +2,12 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"time"
+	"unicode"
 )
 
 // LogInfo describes a stored log.
@@ -30,4 +33,32 @@ type Logs interface {
 	DeletePrefix(ctx context.Context, prefix string) error
 	// Ping fails if the logs cannot be reached.
 	Ping(ctx context.Context) error
+}
+
+// These leave room within S3's limit on a key and a file system's on a name.
+const (
+	maxLogKey  = 768
+	maxLogPart = 255
+)
+
+// CheckLogKey returns ErrInvalidName unless every back end can hold the key.
+func CheckLogKey(key string) error {
+	if err := CheckNames(key); err != nil {
+		return fmt.Errorf("log key: %w", err)
+	}
+	invalid := func(why string) error {
+		return fmt.Errorf("log key: %w: %.80q %s", ErrInvalidName, key, why)
+	}
+	if len(key) > maxLogKey {
+		return invalid("is too long")
+	}
+	if strings.ContainsFunc(key, func(r rune) bool { return unicode.IsControl(r) || r == '\\' }) {
+		return invalid("has a backslash or a control character")
+	}
+	for part := range strings.SplitSeq(key, "/") {
+		if part == "" || part == "." || part == ".." || len(part) > maxLogPart {
+			return invalid(`has a part that is empty, ".", ".." or too long`)
+		}
+	}
+	return nil
 }

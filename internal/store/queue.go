@@ -71,6 +71,9 @@ type Want struct {
 	Prefix string
 	// Accept may be nil. It must be quick and safe for concurrent use.
 	Accept func(queue string) bool
+	// Groups, unless empty, limits the lease to items of these groups. A name
+	// that ends in "*" stands for every group that starts with the rest.
+	Groups []string
 	// Cap, if set, gives the most leases a queue may have at once; zero is no cap.
 	Cap func(queue string) int
 	TTL time.Duration
@@ -149,6 +152,15 @@ func (q Queued) Check() error {
 		return err
 	}
 	return Item{Queue: q.Queue, ID: q.ID, Group: q.Group}.Check()
+}
+
+// Lease returns a leased item as its holder sees it.
+func (q Queued) Lease(token int64) Lease {
+	return Lease{
+		Fence:   Fence{Queue: q.Queue, ID: q.ID, Token: token},
+		Payload: q.Payload, Priority: q.Priority, Group: q.Group, Attempts: q.Attempts,
+		LastError: q.LastError, Enqueued: q.Enqueued, Expires: q.At,
+	}
 }
 
 // Stats counts a queue's items.

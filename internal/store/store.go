@@ -21,7 +21,7 @@ var (
 	ErrInvalidName = errors.New("invalid name")
 )
 
-// Store is a back end. It is safe for concurrent use, and every call is atomic.
+// Store is a back end. It is safe for concurrent use, and every write is atomic.
 // A write that ends in a time-out or a broken connection may have happened.
 type Store interface {
 	Records

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -162,6 +163,24 @@ func (q *queue) head(lane []byte) string {
 		return string(id)
 	}
 	return ""
+}
+
+// nextLane returns the first lane in the ring that the groups allow, or nil.
+func (q *queue) nextLane(groups []string) (turn, lane []byte) {
+	c := q.bucket(ringBucket).Cursor()
+	for turn, lane = c.First(); turn != nil; turn, lane = c.Next() {
+		if allows(groups, string(lane[1:len(lane)-1])) {
+			break
+		}
+	}
+	return turn, lane
+}
+
+func allows(patterns []string, group string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+		stem, open := strings.CutSuffix(pattern, "*")
+		return group == pattern || open && strings.HasPrefix(group, stem)
+	})
 }
 
 func (q *queue) joinRing(lane []byte) {

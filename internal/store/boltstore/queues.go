@@ -26,41 +26,37 @@ func (s *Store) Lease(ctx context.Context, w store.Want) (store.Lease, error) {
 }
 
 // TryLease implements wake.Source.
-func (s *Store) TryLease(ctx context.Context, queues []wake.Queue, ttl time.Duration) (store.Lease, time.Duration, error) {
+func (s *Store) TryLease(ctx context.Context, r wake.Request) (store.Lease, time.Duration, error) {
 	if err := ctx.Err(); err != nil {
 		return store.Lease{}, 0, err
 	}
 	var next time.Duration
 	// To give up midway would leave an item leased to nobody.
 	lease, err := updateTo(context.WithoutCancel(ctx), s, func(t *txn) (store.Lease, error) {
-		q, lane := t.choose(queues)
+		q, lane := t.choose(r)
 		if q == nil {
-			next = t.untilNextChange(queues)
+			next = t.untilNextChange(r.Queues)
 			return store.Lease{}, store.ErrNoWork
 		}
-		it := q.take(lane, ttl.Milliseconds())
+		it := q.take(lane, r.TTL.Milliseconds())
 		if it == nil {
 			return store.Lease{}, store.ErrNoWork
 		}
-		return store.Lease{
-			Fence:   store.Fence{Queue: q.name, ID: it.id, Token: it.Token},
-			Payload: q.payload(it), Priority: it.Priority, Group: it.Group, Attempts: it.Attempts,
-			LastError: it.LastError, Enqueued: time.UnixMilli(it.Enqueued), Expires: time.UnixMilli(it.At),
-		}, nil
+		return q.describe(it).Lease(it.Token), nil
 	})
 	return lease, next, err
 }
 
 // choose returns the queue and lane whose turn it is, or nil.
-func (t *txn) choose(queues []wake.Queue) (best *queue, bestLane []byte) {
+func (t *txn) choose(r wake.Request) (best *queue, bestLane []byte) {
 	var bestTurn []byte
-	for _, want := range queues {
+	for _, want := range r.Queues {
 		q := t.settled(want.Name)
 		if q == nil || q.count(store.Ready) == 0 || want.Cap > 0 && q.count(store.Leased) >= want.Cap {
 			continue
 		}
-		turn, lane := q.bucket(ringBucket).Cursor().First()
-		if best == nil || bytes.Compare(turn, bestTurn) < 0 {
+		turn, lane := q.nextLane(r.Groups)
+		if turn != nil && (best == nil || bytes.Compare(turn, bestTurn) < 0) {
 			best, bestTurn, bestLane = q, turn, lane
 		}
 	}

@@ -1,4 +1,3 @@
-// Package logstore keeps logs in a folder or an S3 bucket.
 package logstore
 
 import (
@@ -55,7 +54,7 @@ func (f *Folder) path(key string) string { return filepath.Join(f.dir, filepath.
 
 // Put implements store.Logs. It returns once the log is synced to disk.
 func (f *Folder) Put(ctx context.Context, key string, r io.Reader) error {
-	if err := checkKey(key); err != nil {
+	if err := store.CheckLogKey(key); err != nil {
 		return err
 	}
 	tmp, err := os.CreateTemp(f.path(incoming), "")
@@ -101,7 +100,7 @@ func missing(err error) bool {
 
 // Open implements store.Logs.
 func (f *Folder) Open(_ context.Context, key string) (io.ReadSeekCloser, error) {
-	if err := checkKey(key); err != nil {
+	if err := store.CheckLogKey(key); err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(f.path(key)); missing(err) || err == nil && !info.Mode().IsRegular() {
@@ -116,15 +115,7 @@ func (f *Folder) Open(_ context.Context, key string) (io.ReadSeekCloser, error) 
 
 // List implements store.Logs.
 func (f *Folder) List(ctx context.Context, prefix string) iter.Seq2[store.LogInfo, error] {
-	return func(yield func(store.LogInfo, error) bool) {
-		err := checkPrefix(prefix, true)
-		if err == nil {
-			err = f.walk(ctx, prefix, func(log store.LogInfo) bool { return yield(log, nil) })
-		}
-		if err != nil {
-			yield(store.LogInfo{}, fmt.Errorf("list logs: %w", err))
-		}
-	}
+	return list(ctx, prefix, f.walk)
 }
 
 func (f *Folder) walk(ctx context.Context, prefix string, visit func(store.LogInfo) bool) error {
@@ -157,18 +148,7 @@ func (f *Folder) walk(ctx context.Context, prefix string, visit func(store.LogIn
 
 // DeletePrefix implements store.Logs, and removes the folders that it empties.
 func (f *Folder) DeletePrefix(ctx context.Context, prefix string) error {
-	if err := checkPrefix(prefix, false); err != nil {
-		return err
-	}
-	for log, err := range f.List(ctx, prefix) {
-		if err != nil {
-			return err
-		}
-		if err := f.remove(log.Key); err != nil {
-			return fmt.Errorf("delete log %s: %w", log.Key, err)
-		}
-	}
-	return nil
+	return deleteEach(ctx, f, prefix, f.remove)
 }
 
 func (f *Folder) remove(key string) error {

@@ -23,7 +23,14 @@ type Source interface {
 	QueueNames(ctx context.Context, prefix string) ([]string, error)
 	// TryLease does not wait. With ErrNoWork it returns the time until a delay
 	// or lease in those queues next ends, or zero if there is none.
-	TryLease(ctx context.Context, queues []Queue, ttl time.Duration) (store.Lease, time.Duration, error)
+	TryLease(ctx context.Context, r Request) (store.Lease, time.Duration, error)
+}
+
+// Request is a store.Want whose queues are known.
+type Request struct {
+	Queues []Queue
+	Groups []string
+	TTL    time.Duration
 }
 
 // Queue is a queue to lease from, and its cap on leases; zero is none.
@@ -42,6 +49,7 @@ type Hub struct {
 
 type waiter struct {
 	want    store.Want
+	groups  string // want.Groups, joined
 	woken   chan struct{}
 	signals []string // the queues signalled since the last try; guarded by Hub.mu
 }
@@ -53,12 +61,20 @@ func NewHub(clock clockwork.Clock) *Hub { return &Hub{clock: clock} }
 func (h *Hub) Signal(queue string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	tried := map[string]bool{}
 	for _, w := range h.waiters {
-		if !slices.Contains(w.signals, queue) && (slices.Contains(w.want.Queues, queue) || byPrefix(w.want, queue)) {
+		if tried[w.groups] || !slices.Contains(w.want.Queues, queue) && !byPrefix(w.want, queue) {
+			continue
+		}
+		if !slices.Contains(w.signals, queue) {
 			w.signals = append(w.signals, queue)
 			w.wake()
+		}
+		if w.groups == "" {
 			return
 		}
+		// The work may be of a group that w cannot take.
+		tried[w.groups] = true
 	}
 }
 
@@ -104,7 +120,7 @@ func (h *Hub) Lease(ctx context.Context, src Source, want store.Want) (store.Lea
 			owed = append(owed, q.Name)
 		}
 		began := h.clock.Now()
-		lease, next, err := src.TryLease(ctx, queues, want.TTL)
+		lease, next, err := src.TryLease(ctx, Request{Queues: queues, Groups: want.Groups, TTL: want.TTL})
 		left := time.Until(deadline)
 		if !errors.Is(err, store.ErrNoWork) || left <= 0 {
 			return lease, err
@@ -134,7 +150,7 @@ func (h *Hub) sleep(ctx context.Context, w *waiter, limit time.Duration, began t
 }
 
 func (h *Hub) join(want store.Want) *waiter {
-	w := &waiter{want: want, woken: make(chan struct{}, 1)}
+	w := &waiter{want: want, groups: strings.Join(want.Groups, "\x00"), woken: make(chan struct{}, 1)}
 	if want.Wait > 0 {
 		h.mu.Lock()
 		defer h.mu.Unlock()

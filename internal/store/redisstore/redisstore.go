@@ -1,0 +1,121 @@
+// Package redisstore keeps a store in Redis, for any number of servers. Each
+// write is one Lua script, and so atomic.
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+
+	"github.com/jonboulle/clockwork"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/internal/wake"
+)
+
+const (
+	formatKey = "retrial:format"
+	format    = 1
+)
+
+// Options are the optional settings of Open.
+type Options struct {
+	Clock  clockwork.Clock // nil is the Redis server's clock
+	Logger *slog.Logger    // gets the warnings at start; nil is the default logger
+}
+
+// Store implements store.Store.
+type Store struct {
+	client  *redis.Client
+	clock   clockwork.Clock
+	hub     *wake.Hub
+	channel string
+	wakeUps *redis.PubSub
+}
+
+var _ store.Store = (*Store)(nil)
+
+// Open connects to a redis://, rediss:// or unix:// URL, and warns if the
+// server's settings could lose data.
+func Open(ctx context.Context, url string, opts Options) (*Store, error) {
+	options, err := parseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL: %w", err)
+	}
+	s := &Store{
+		client: redis.NewClient(options), clock: opts.Clock,
+		// Channels, unlike keys, are shared by all of a server's databases.
+		channel: "retrial:wake:" + strconv.Itoa(options.DB),
+	}
+	if err := s.checkFormat(ctx); err != nil {
+		return nil, errors.Join(s.translate(err), s.client.Close())
+	}
+	if opts.Clock == nil {
+		opts.Clock = clockwork.NewRealClock()
+	}
+	if opts.Logger == nil {
+		opts.Logger = slog.Default()
+	}
+	s.hub = wake.NewHub(opts.Clock)
+	warnings := s.audit(ctx)
+	if err := s.listen(ctx); err != nil {
+		warnings = append(warnings, fmt.Sprintf("cannot subscribe to %s, so work may wait some seconds: %v", s.channel, err))
+	}
+	for _, warning := range warnings {
+		opts.Logger.WarnContext(ctx, warning, "redis", options.Addr)
+	}
+	return s, nil
+}
+
+func (s *Store) checkFormat(ctx context.Context) error {
+	found, err := s.client.Get(ctx, formatKey).Int()
+	if errors.Is(err, redis.Nil) {
+		return s.client.SetNX(ctx, formatKey, format, 0).Err()
+	}
+	if err == nil && found > format {
+		return fmt.Errorf("%w (layout %d; this build reads up to %d)", store.ErrNewerFormat, found, format)
+	}
+	return err
+}
+
+// listen passes every replica's wake-ups to this one's waiters, until Close.
+func (s *Store) listen(ctx context.Context) error {
+	s.wakeUps = s.client.Subscribe(ctx, s.channel)
+	_, err := s.wakeUps.ReceiveTimeout(ctx, s.client.Options().ReadTimeout)
+	events := s.wakeUps.ChannelWithSubscriptions()
+	go func() {
+		for event := range events {
+			if message, ok := event.(*redis.Message); ok {
+				s.hub.Signal(message.Payload)
+			} else {
+				s.hub.SignalAll() // subscribed again after a gap
+			}
+		}
+	}()
+	return err
+}
+
+// Ping implements store.Store with a write, so a full or read-only server shows.
+func (s *Store) Ping(ctx context.Context) error {
+	return s.translate(s.client.SetNX(ctx, formatKey, format, 0).Err())
+}
+
+// Close implements store.Store.
+func (s *Store) Close() error {
+	defer s.hub.SignalAll()
+	_ = s.wakeUps.Close()
+	return s.client.Close()
+}
+
+// RouteClientLogs sends what the Redis client library would print to the
+// logger. It affects the whole process, so main calls it before Open.
+func RouteClientLogs(logger *slog.Logger) { redis.SetLogger(clientLogger{logger}) }
+
+type clientLogger struct{ logger *slog.Logger }
+
+func (l clientLogger) Printf(ctx context.Context, format string, args ...any) {
+	l.logger.WarnContext(ctx, fmt.Sprintf(format, args...))
+}
