@@ -1,0 +1,88 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// History is a repository's summary. Its size is bounded, however long the history grows.
+type History struct {
+	// Tests are those with the most findings, worst first.
+	Tests []RankedTest `json:"tests,omitempty"`
+	// Polluters are the culprits with the most victims, worst first.
+	Polluters []Polluter `json:"polluters,omitempty"`
+	// Failing maps a check's name to the tests that fail in it on the default branch.
+	Failing map[string][]framework.Test `json:"failing,omitempty"`
+}
+
+// RankedTest sums up a TestHistory.
+type RankedTest struct {
+	Test     framework.Test             `json:"test"`
+	Verdicts map[classifier.Verdict]int `json:"verdicts"`
+	Last     time.Time                  `json:"last"`
+}
+
+// Findings counts the test's findings of every verdict.
+func (r RankedTest) Findings() int {
+	total := 0
+	for _, count := range r.Verdicts {
+		total += count
+	}
+	return total
+}
+
+// Polluter is a test that made others fail.
+type Polluter struct {
+	Test    framework.Test   `json:"test"`
+	Victims []framework.Test `json:"victims"`
+	Last    time.Time        `json:"last"`
+}
+
+// TestID is a short id of a test, fit for a URL.
+func TestID(test framework.Test) string { return Digest(test.Framework, test.Scope, test.Name) }
+
+// TestKey is the key of the TestHistory of the test with a TestID.
+func TestKey(repository Repository, id string) string { return repository.Key() + "/" + id }
+
+// TestHistory is what the investigations of a repository have found about one test.
+type TestHistory struct {
+	RankedTest
+	// Findings are the latest, oldest first. Verdicts counts earlier ones too.
+	Past []PastFinding `json:"past"`
+	// FailingSince is when the test was first seen to fail on the default branch
+	// or on a base commit. PassingSince replaces it when its check passes there.
+	FailingSince time.Time `json:"failing_since,omitzero"`
+	PassingSince time.Time `json:"passing_since,omitzero"`
+}
+
+// PastFinding is the end of one investigation of a test.
+type PastFinding struct {
+	// Investigation is a key. The investigation itself may have expired.
+	Investigation string             `json:"investigation"`
+	Time          time.Time          `json:"time"`
+	Pull          int                `json:"pull,omitempty"`
+	Commit        string             `json:"commit"`
+	Verdict       classifier.Verdict `json:"verdict"`
+	Cause         classifier.Cause   `json:"cause"`
+	Origin        classifier.Origin  `json:"origin"`
+	Culprits      []framework.Test   `json:"culprits,omitempty"`
+	// Hosts holds the test's outcomes in the trials on the tested commit, by runner.
+	Hosts map[string]Outcomes `json:"hosts,omitempty"`
+}
+
+// Outcomes counts the runs of a test.
+type Outcomes struct {
+	Runs   int `json:"runs"`
+	Failed int `json:"failed"`
+}
+
+// Usage is a repository's runner time.
+type Usage struct {
+	// Seconds is keyed by Day, for about a year.
+	Seconds map[string]float64 `json:"seconds"`
+}
+
+// Day names the day in UTC, as "2006-01-02".
+func Day(t time.Time) string { return t.UTC().Format(time.DateOnly) }

@@ -1,0 +1,66 @@
+package ledger
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// Installation says where the App may no longer work.
+type Installation struct {
+	// Stopped says that it was deleted or suspended, and Changed is when that last changed.
+	Stopped bool      `json:"stopped,omitempty"`
+	Changed time.Time `json:"changed"`
+	// Removed holds the ids of the repositories that were taken out of it.
+	Removed map[int64]bool `json:"removed,omitempty"`
+}
+
+// Runner is an agent as it last described itself.
+type Runner struct {
+	Name      string         `json:"name"`
+	Labels    []string       `json:"labels"`
+	GPUs      int            `json:"gpus,omitempty"`
+	Sandboxed bool           `json:"sandboxed,omitempty"`
+	SingleUse bool           `json:"single_use,omitempty"`
+	Grant     protocol.Grant `json:"grant"`
+	Seen      time.Time      `json:"seen"`
+}
+
+// Token is a runner's credential.
+type Token struct {
+	protocol.Token
+	Hash string `json:"hash"`
+}
+
+// SharedTrials are base trials that other investigations may borrow.
+type SharedTrials struct {
+	// Investigation is the key of the one that ran them and has their logs.
+	Investigation string            `json:"investigation"`
+	Records       []protocol.Record `json:"records"`
+	Created       time.Time         `json:"created"`
+}
+
+// SharedKey is the key of the trials with a given test, signature and
+// environment, on an investigation's base commit and kind of runner.
+func SharedKey(i Investigation, subject string) string {
+	return i.Repository.Key() + "/" + Digest(i.Commit.Base, strings.Join(i.Labels, ","), strconv.Itoa(i.Settings.GPUs), subject)
+}
+
+// Asks holds the times of a user's recent commands in one repository, by the commands' ids.
+type Asks map[string]time.Time
+
+// Slots holds the jobs that count against the cap, by their ids.
+type Slots map[string]Slot
+
+// Slot is a job's place among those that run with the same labels.
+type Slot struct {
+	Labels string    `json:"labels"`
+	Until  time.Time `json:"until"`
+}
+
+// Recovery is how far the search for missed deliveries has come.
+type Recovery struct {
+	Since time.Time `json:"since"`
+}

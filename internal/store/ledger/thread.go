@@ -1,0 +1,160 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// maxRemembered bounds what a thread keeps of its former heads.
+const maxRemembered = 50
+
+// PullKey is the key of a pull request's thread.
+func PullKey(repository Repository, pull int) string {
+	return fmt.Sprintf("%d/pull/%d", repository.ID, pull)
+}
+
+// CommitKey is the key of a Commit, and of the thread of a commit that has no pull request.
+func CommitKey(repository Repository, sha string) string {
+	return fmt.Sprintf("%d/commit/%s", repository.ID, sha)
+}
+
+// Thread is one place where findings are shown: a pull request, with a comment
+// and a check run, or a lone commit, with a check run.
+type Thread struct {
+	Key        string     `json:"key"`
+	Repository Repository `json:"repository"`
+	Pull       int        `json:"pull,omitempty"`
+	Head       string     `json:"head"`
+	Closed     bool       `json:"closed,omitempty"`
+	// Observed is when GitHub was asked for Head and Closed. An older answer is ignored.
+	Observed time.Time `json:"observed"`
+	// Former are the earlier heads.
+	Former []string `json:"former,omitempty"`
+	// Approved says that someone with write access has let Head run.
+	Approved bool `json:"approved,omitempty"`
+
+	// Failures are the checks that failed on Head. Awaited names those that failed on an earlier head.
+	Failures       []FailedCheck `json:"failures,omitempty"`
+	Awaited        []string      `json:"awaited,omitempty"`
+	Investigations []Attachment  `json:"investigations,omitempty"`
+	// Answers reply to the latest commands on Head.
+	Answers []Answer `json:"answers,omitempty"`
+
+	Comment  Posted `json:"comment"`
+	CheckRun Posted `json:"check_run"`
+	// Writes counts the updates since the last push or command, and Written is the time of the latest.
+	Writes  int       `json:"writes,omitempty"`
+	Written time.Time `json:"written,omitzero"`
+	Updated time.Time `json:"updated"`
+}
+
+// FailedCheck is a check that failed, with its investigation or the reason why it has none.
+type FailedCheck struct {
+	ID            int64   `json:"id"`
+	Suite         int64   `json:"suite"`
+	Name          string  `json:"name"`
+	Investigation string  `json:"investigation,omitempty"`
+	Notice        *Notice `json:"notice,omitempty"`
+}
+
+// Notice is plain text for the reader of a comment.
+type Notice struct {
+	Text string `json:"text"`
+	// Code is shown as it is, after the text.
+	Code string `json:"code,omitempty"`
+	// Quiet says that the notice alone is no reason to comment.
+	Quiet bool `json:"quiet,omitempty"`
+}
+
+// Answer is the reply to a command.
+type Answer struct {
+	User string `json:"user"`
+	Notice
+}
+
+// Attachment ties an investigation to the head for which it was opened.
+type Attachment struct {
+	Key  string `json:"key"`
+	Head string `json:"head"`
+}
+
+// Posted is what GitHub has of a comment or a check run.
+type Posted struct {
+	ID int64 `json:"id,omitempty"`
+	// Digest stands for the content.
+	Digest string `json:"digest,omitempty"`
+	// Creations counts the attempts to create it. One that timed out may have worked.
+	Creations int `json:"creations,omitempty"`
+	// Annotated holds a digest of each annotation that was sent.
+	Annotated []string `json:"annotated,omitempty"`
+}
+
+// Current returns the keys of the investigations of Head.
+func (t Thread) Current() []string {
+	var keys []string
+	for _, attached := range t.Investigations {
+		if attached.Head == t.Head {
+			keys = append(keys, attached.Key)
+		}
+	}
+	return keys
+}
+
+// Attach adds an investigation of Head.
+func (t *Thread) Attach(key string) {
+	if attached := (Attachment{key, t.Head}); !slices.Contains(t.Investigations, attached) {
+		t.Investigations = append(t.Investigations, attached)
+	}
+}
+
+// MoveTo starts afresh on a new head.
+func (t *Thread) MoveTo(head string) {
+	if t.Head == head {
+		return
+	}
+	if t.Head != "" {
+		t.Former = Last(append(t.Former, t.Head), maxRemembered)
+	}
+	if len(t.Failures) > 0 {
+		t.Awaited = nil
+		for _, failed := range t.Failures {
+			t.Awaited = append(t.Awaited, failed.Name)
+		}
+	}
+	t.Investigations = Last(t.Investigations, maxRemembered+len(t.Current()))
+	t.Head, t.Approved, t.Failures, t.Answers, t.CheckRun, t.Writes = head, false, nil, nil, Posted{}, 0
+}
+
+// Last returns at most the last n elements.
+func Last[T any](values []T, n int) []T { return values[max(0, len(values)-n):] }
+
+// Commit holds the checks that passed on a commit. It is apart from the thread,
+// because a pass may be delivered before the failure that it clears.
+type Commit struct {
+	Passes []Pass `json:"passes,omitempty"`
+	// Green says that every check had passed when a suite last completed.
+	Green bool `json:"green,omitempty"`
+	// Threads are the keys of those that have had this commit as their head.
+	Threads []string  `json:"threads,omitempty"`
+	Updated time.Time `json:"updated"`
+}
+
+// Pass is the latest passing run of a check.
+type Pass struct {
+	ID    int64  `json:"id"`
+	Suite int64  `json:"suite"`
+	Name  string `json:"name"`
+}
+
+// Clears says whether a check has passed since it failed.
+func (c Commit) Clears(failed FailedCheck) bool {
+	return slices.ContainsFunc(c.Passes, func(pass Pass) bool {
+		return pass.Suite == failed.Suite && pass.Name == failed.Name && pass.ID >= failed.ID
+	})
+}
+
+// Passed says whether a check of that name has passed.
+func (c Commit) Passed(name string) bool {
+	return slices.ContainsFunc(c.Passes, func(pass Pass) bool { return pass.Name == name })
+}
