@@ -1,0 +1,267 @@
+// Package gtest reads and reruns GoogleTest programs.
+package gtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/native"
+)
+
+const (
+	name    = "gtest"
+	seedKey = "seed"
+)
+
+// Driver reruns the tests of a GoogleTest program.
+type Driver struct{}
+
+// Name implements framework.Driver.
+func (Driver) Name() string { return name }
+
+// Recognize implements framework.Driver.
+func (Driver) Recognize(command framework.Command) bool {
+	if framework.HasSwitch(command.Args, "--gtest_list_tests", "--gtest_internal_run_death_test", "--gtest_help", "--help", "-h") {
+		return false
+	}
+	return native.Marks{
+		Flags: []string{"--gtest_"},
+		// RUN_ALL_TESTS, TEST, and a main function from the library.
+		Symbols: []string{"_ZN7testing8UnitTest3RunEv", "_ZN7testing8internal23MakeAndRegisterTestInfo", "libgtest_main", "libgmock_main"},
+		Texts:   []string{"Global test environment set-up."},
+	}.In(command)
+}
+
+// Run implements framework.Driver.
+func (d Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job, selection framework.Selection) (framework.Run, error) {
+	if err := native.Check(selection); err != nil {
+		return framework.Run{}, err
+	}
+	if selection.Beside && len(selection.Tests) > 1 {
+		others, last := native.Split(selection)
+		return framework.Together(ctx, name,
+			func(ctx context.Context) (framework.Run, error) { return d.Run(ctx, shell, job, others) },
+			func(ctx context.Context) (framework.Run, error) { return d.Run(ctx, shell, job, last) })
+	}
+	job = adjust(job, selection)
+	if !native.Chosen(selection) {
+		return runSuite(ctx, shell, job)
+	}
+	filter, err := exactFilter(ctx, shell, job, native.Names(selection.Tests))
+	if err != nil {
+		return framework.Run{}, err
+	}
+	if job, err = withFilter(shell, job, filter); err != nil {
+		return framework.Run{}, err
+	}
+	run, _, err := observe(ctx, shell, job)
+	if err != nil {
+		return framework.Run{}, err
+	}
+	return run, native.InOrder(run, selection)
+}
+
+func runSuite(ctx context.Context, shell framework.Shell, job framework.Job) (framework.Run, error) {
+	run, exit, err := observe(ctx, shell, job)
+	if err == nil && enabled(job, "brief") && run.Total == 0 && !exit.TimedOut {
+		// The program died, and brief output does not say in which test.
+		run, _, err = observe(ctx, shell, without(job, "brief"))
+	}
+	return run, err
+}
+
+// observe runs the job. Its report fills in what the console leaves out: the passes
+// of a brief run, and all results of a silent rank or of a program with its own printer.
+func observe(ctx context.Context, shell framework.Shell, job framework.Job) (framework.Run, framework.Exit, error) {
+	folder, err := native.Folder(shell, name)
+	if err != nil {
+		return framework.Run{}, framework.Exit{}, err
+	}
+	runs, exit, err := framework.Observe(ctx, shell, native.WithReport(job, job.Args, outputFlag, folder), NewParser())
+	if err != nil {
+		return framework.Run{}, exit, err
+	}
+	run := join(runs)
+	named := len(runs) > 0 && !run.Partial
+	if named && !native.Ranked(job) {
+		return run, exit, nil
+	}
+	reports := readReports(folder)
+	if len(reports) == 0 {
+		return run, exit, nil
+	}
+	run = join(append([]framework.Run{run}, reports...))
+	run.Partial = false
+	if !named {
+		err = sortAsRun(ctx, shell, job, &run, reports[0])
+	}
+	return run, exit, err
+}
+
+// join merges what several ranks said of the same tests.
+func join(runs []framework.Run) framework.Run {
+	if len(runs) == 1 {
+		return runs[0]
+	}
+	joined := framework.Merge(name, runs...)
+	joined.Total, joined.Seconds = 0, 0
+	for _, run := range runs {
+		joined.Total, joined.Seconds = max(joined.Total, run.Total), max(joined.Seconds, run.Seconds)
+	}
+	return joined
+}
+
+// Reproduce implements framework.Driver.
+func (d Driver) Reproduce(job framework.Job, selection framework.Selection) string {
+	if selection.Beside && len(selection.Tests) > 1 {
+		others, last := native.Split(selection)
+		return d.Reproduce(job, others) + " & " + d.Reproduce(job, last) + "; wait"
+	}
+	adjusted := adjust(job, selection)
+	if native.Chosen(selection) {
+		adjusted = with(adjusted, "filter="+patterns(native.Names(selection.Tests)))
+	}
+	return native.Line(job, adjusted.With(adjusted.Args), "GTEST_")
+}
+
+// adjust sets every flag of a selection but its filter.
+func adjust(job framework.Job, selection framework.Selection) framework.Job {
+	seed := job.Seeds[seedKey]
+	if selection.Kind == classifier.KindDefaultOrder || selection.DefaultOrder {
+		shuffled := seed != "" || enabled(job, "shuffle")
+		if job = without(job, "shuffle"); shuffled {
+			job = with(job, "shuffle=0")
+		}
+	} else if seed != "" && !enabled(job, "shuffle") {
+		job = with(job, "shuffle")
+	}
+	if seed != "" {
+		job = with(without(job, "random_seed"), "random_seed="+seed)
+	}
+	if native.Chosen(selection) {
+		job = without(job, "filter", "brief", "fail_fast")
+	}
+	if native.Chosen(selection) || selection.Kind == classifier.KindDefaultOrder {
+		job = unsharded(job)
+	}
+	if native.Chosen(selection) && strings.HasPrefix(setting(job, "repeat"), "-") {
+		job = without(job, "repeat") // A negative count repeats for ever.
+	}
+	return job
+}
+
+func unsharded(job framework.Job) framework.Job {
+	job.Env = framework.Unsetenv(job.Env, "GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX")
+	return job
+}
+
+// setting returns a flag's value, which the command line or a variable may give.
+func setting(job framework.Job, flag string) string {
+	for _, arg := range slices.Backward(job.Args) {
+		if arg == "--gtest_"+flag {
+			return "1"
+		}
+		if value, ok := strings.CutPrefix(arg, "--gtest_"+flag+"="); ok {
+			return value
+		}
+	}
+	return framework.Getenv(job.Env, "GTEST_"+strings.ToUpper(flag))
+}
+
+func enabled(job framework.Job, flag string) bool {
+	value := setting(job, flag)
+	return value != "" && !strings.ContainsAny(value[:1], "0fF")
+}
+
+func with(job framework.Job, flag string) framework.Job {
+	job.Args = slices.Concat(job.Args, []string{"--gtest_" + flag})
+	return job
+}
+
+func without(job framework.Job, flags ...string) framework.Job {
+	for _, flag := range flags {
+		job.Args = framework.WithoutSwitch(job.Args, "--gtest_"+flag)
+		job.Env = framework.Unsetenv(job.Env, "GTEST_"+strings.ToUpper(flag))
+	}
+	return job
+}
+
+// withFilter passes a filter that is too long for an argument in a file.
+func withFilter(shell framework.Shell, job framework.Job, filter string) (framework.Job, error) {
+	if len(filter) < framework.MaxArgument/2 {
+		return with(job, "filter="+filter), nil
+	}
+	folder, err := native.Folder(shell, name)
+	if err != nil {
+		return job, err
+	}
+	path := filepath.Join(folder, "flags")
+	if err := os.WriteFile(path, []byte("--gtest_filter="+filter+"\n"), 0o644); err != nil {
+		return job, fmt.Errorf("writing the filter: %w", err)
+	}
+	return with(job, "flagfile="+path), nil
+}
+
+// A filter has no escapes, so only a wildcard can stand for one of its own signs.
+const signs = ":*?-"
+
+func patterns(names []string) string {
+	wild := strings.NewReplacer(":", "?", "*", "?", "-", "?")
+	parts := make([]string, len(names))
+	for i, test := range names {
+		parts[i] = wild.Replace(test)
+	}
+	return strings.Join(parts, ":")
+}
+
+// exactFilter selects the names, and excludes whatever else their wildcards match.
+func exactFilter(ctx context.Context, shell framework.Shell, job framework.Job, names []string) (string, error) {
+	filter := patterns(names)
+	if !slices.ContainsFunc(names, func(test string) bool { return strings.ContainsAny(test, signs) }) {
+		return filter, nil
+	}
+	job, err := withFilter(shell, job, filter)
+	if err != nil {
+		return "", err
+	}
+	matched, _, err := list(ctx, shell, job)
+	if err != nil {
+		return "", err
+	}
+	wanted := map[string]bool{}
+	for _, test := range names {
+		wanted[test] = true
+	}
+	// After the first dash, a dash is an ordinary letter.
+	wild, separator := strings.NewReplacer(":", "?", "*", "?"), "-"
+	for _, other := range matched {
+		if wanted[other.Name] {
+			continue
+		}
+		pattern := wild.Replace(other.Name)
+		if i := slices.IndexFunc(names, func(test string) bool { return matches(pattern, test) }); i >= 0 {
+			return "", &framework.UnsupportedError{Reason: fmt.Sprintf(
+				"no GoogleTest filter tells %q from %q: rename one of them", names[i], other.Name)}
+		}
+		filter, separator = filter+separator+pattern, ":"
+	}
+	return filter, nil
+}
+
+func matches(pattern, test string) bool {
+	if len(pattern) != len(test) {
+		return false
+	}
+	for i := range len(pattern) {
+		if pattern[i] != '?' && pattern[i] != test[i] {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,200 @@
+package gtest
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/frameworktest"
+	"github.com/retrial-ci/retrial/internal/framework/native/nativetest"
+)
+
+// suite makes jobs of testdata/suite.cc from variables and flags.
+type suite string
+
+func (s suite) job(words ...string) framework.Job {
+	job := frameworktest.Job(filepath.Dir(string(s)), "./suite")
+	for _, word := range words {
+		if strings.HasPrefix(word, "-") {
+			job.Args = append(job.Args, word)
+		} else {
+			job.Env = append(job.Env, word)
+		}
+	}
+	return job
+}
+
+func (s suite) named(t *testing.T, names []string) framework.Job {
+	return s.job("NAMES=" + nativetest.Write(t, filepath.Join(t.TempDir(), "names"), strings.Join(names, "\n")))
+}
+
+func choose(names ...string) framework.Selection { return nativetest.Select(Driver{}, "", names...) }
+
+func TestRealProgram(t *testing.T) {
+	s := suite(nativetest.Compile(t, filepath.Join(t.TempDir(), "suite"), "-s", "testdata/suite.cc", "-lgtest", "-pthread"))
+	for name, test := range map[string]func(*testing.T){
+		"recognize": s.recognize, "faults": s.faults, "hang": s.hang, "order": s.order, "polluter": s.polluter,
+		"brief": s.brief, "ranks": s.ranks, "any name": s.anyName, "large subset": s.largeSubset, "limits": s.limits,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+func (s suite) recognize(t *testing.T) {
+	script := nativetest.Write(t, filepath.Join(t.TempDir(), "run"), "#!/bin/sh\n")
+	for line, want := range map[string]bool{
+		"./suite": true, string(s) + " -v": true, "./unbuilt --gtest_shuffle": true,
+		"./suite --gtest_list_tests": false, "./suite --help": false, "./unbuilt": false, "g++ -c suite.cc": false,
+		"timeout 5 ./suite --gtest_shuffle": false, script + " --gtest_shuffle": false, os.Args[0]: false, "": false,
+	} {
+		command := s.job().Command
+		if command.Args = strings.Fields(line); (Driver{}).Recognize(command) != want {
+			t.Errorf("Recognize(%q) is not %v", line, want)
+		}
+	}
+}
+
+func (s suite) faults(t *testing.T) {
+	for fault, want := range map[string][]string{
+		"none": nil, "segv": {"Config.Reload crash"}, "exit": {"Config.Reload crash"}, "throw": {"Config.Reload failed"},
+		"second --gtest_repeat=3": {"Config.Reload failed"}, "death": {"GuardDeathTest.Aborts failed"},
+		"param --gtest_color=yes": {"Small/Sized.Fits/1 failed"}, "param --gtest_brief=1": {"Small/Sized.Fits/1 failed"},
+		"param --gtest_print_time=0": {"Small/Sized.Fits/1 failed"}, "param --gtest_break_on_failure": {"Small/Sized.Fits/1 crash"},
+		"setup": {"Db.Open failed", "Db.Close failed"}, "teardown": {"Db.Close failed"},
+		"environment --gtest_filter=Cache.*": {"Cache.Empty failed", "Cache.Fill failed"},
+	} {
+		t.Run(fault, func(t *testing.T) {
+			job := s.job(strings.Fields("FAULT=" + fault)...)
+			ci := nativetest.CI(t, job, NewParser())
+			nativetest.Equal(t, nativetest.Failures(ci), want...)
+			nativetest.Equal(t, nativetest.Failures(nativetest.Run(t, Driver{}, job, nativetest.Suite)), want...)
+			nativetest.SameFailures(t, Driver{}, job, ci)
+		})
+	}
+}
+
+func (s suite) hang(t *testing.T) {
+	shell := frameworktest.NewShell(t)
+	shell.HangsAt = markRun + "Config.Reload\n"
+	run, err := Driver{}.Run(t.Context(), shell, s.job("FAULT=hang"), choose("Config.NeedsGpu", "Config.Reload", "Config.Save"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	nativetest.Equal(t, frameworktest.Outcomes(run), "Config.NeedsGpu skipped", "Config.Reload hang")
+}
+
+func (s suite) order(t *testing.T) {
+	plain := nativetest.Names(nativetest.CI(t, s.job(), NewParser()))
+	for _, words := range []string{
+		"", "--gtest_shuffle", "GTEST_SHUFFLE=1 GTEST_FILTER=-Db.*", "--gtest_shuffle --gtest_random_seed=123456 --gtest_also_run_disabled_tests",
+		"--gtest_shuffle GTEST_TOTAL_SHARDS=3 GTEST_SHARD_INDEX=1",
+	} {
+		job := s.job(strings.Fields(words)...)
+		ci := nativetest.CI(t, job, NewParser())
+		job.Seeds = ci.Seeds
+		listing, want := nativetest.List(t, Driver{}, job), nativetest.Names(ci)
+		nativetest.Equal(t, nativetest.Listed(listing.Tests), want...)
+		nativetest.Equal(t, nativetest.Names(nativetest.Run(t, Driver{}, job, nativetest.Suite)), want...)
+		nativetest.Equal(t, nativetest.Names(nativetest.Run(t, Driver{}, job, choose(want[1:]...))), want[1:]...)
+		if strings.Contains(words, "SHARD") {
+			nativetest.Equal(t, nativetest.Listed(listing.DefaultOrder), plain...)
+			nativetest.Equal(t, nativetest.Names(nativetest.Run(t, Driver{}, job, framework.Selection{Kind: classifier.KindDefaultOrder})), plain...)
+		}
+		if listing.Unseeded || filepath.Base(listing.Tests[0].File) != "suite.cc" {
+			t.Errorf("%q: got %+v", words, listing)
+		}
+	}
+	if !nativetest.List(t, Driver{}, s.job("--gtest_shuffle")).Unseeded {
+		t.Error("a shuffle without a seed is not Unseeded")
+	}
+}
+
+func (s suite) polluter(t *testing.T) {
+	job := s.job("FAULT=pollute", "GTEST_TOTAL_SHARDS=50", "GTEST_SHARD_INDEX=49", "GTEST_FILTER=None.*")
+	pair, beside := choose("Cache.Fill", "Config.Defaults"), choose("Cache.Fill", "Config.Defaults")
+	beside.Beside = true
+	for want, selection := range map[string]framework.Selection{
+		"Config.Defaults passed": choose("Config.Defaults"), "Cache.Fill passed,Config.Defaults failed": pair,
+		"Cache.Fill passed,Config.Defaults passed": beside,
+	} {
+		nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, job, selection)), strings.Split(want, ",")...)
+		pasted := frameworktest.Outcomes(frameworktest.Paste(t, job, Driver{}.Reproduce(job, selection), NewParser()))
+		nativetest.Equal(t, slices.Sorted(slices.Values(pasted)), strings.Split(want, ",")...)
+	}
+}
+
+func (s suite) brief(t *testing.T) {
+	loud := nativetest.CI(t, s.job("FAULT=param", "--gtest_shuffle", "--gtest_random_seed=7"), NewParser())
+	job := s.job("FAULT=param", "--gtest_shuffle", "--gtest_random_seed=7", "GTEST_BRIEF=1")
+	if !nativetest.CI(t, job, NewParser()).Partial {
+		t.Error("a brief log is not Partial")
+	}
+	nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, job, nativetest.Suite)), frameworktest.Outcomes(loud)...)
+	nativetest.Equal(t, nativetest.Failures(nativetest.Run(t, Driver{}, s.job("FAULT=segv", "GTEST_BRIEF=1"), nativetest.Suite)), "Config.Reload crash")
+}
+
+func (s suite) ranks(t *testing.T) {
+	job := nativetest.MPI(t, s.job("FAULT=rank"))
+	run := nativetest.Run(t, Driver{}, job, nativetest.Suite)
+	nativetest.Equal(t, nativetest.Failures(run), "Config.Reload failed")
+	nativetest.Equal(t, nativetest.Listed(nativetest.List(t, Driver{}, job).Tests), nativetest.Names(run)...)
+
+	job.Launcher = append(job.Launcher, "sh", "-c", `[ $OMPI_COMM_WORLD_RANK = 0 ] || exec >/dev/null; exec "$@"`, "silence")
+	nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, job, choose("Config.Reload"))), "Config.Reload failed")
+}
+
+func (s suite) anyName(t *testing.T) {
+	random, letters := rand.New(rand.NewPCG(1, 2)), []rune(`ab_/-:*?.,$'"\[( é`)
+	names := []string{"a-b", "a_b", "a*", "abc"}
+	for i := range 40 {
+		word := make([]rune, 1+random.IntN(5))
+		for j := range word {
+			word[j] = letters[random.IntN(len(letters))]
+		}
+		names = append(names, fmt.Sprintf("x%s%d", string(word), i))
+	}
+	job := s.named(t, names)
+	for _, test := range names {
+		nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, job, choose("Named."+test))), "Named."+test+" passed")
+	}
+}
+
+func (s suite) largeSubset(t *testing.T) {
+	var names, want []string
+	for i := range 25_001 {
+		names = append(names, fmt.Sprintf("transport_with_a_long_name/%d", i))
+		want = append(want, "Named."+names[i])
+	}
+	if got := nativetest.Names(nativetest.Run(t, Driver{}, s.named(t, names), choose(want[1:]...))); !slices.Equal(got, want[1:]) {
+		t.Errorf("%d tests ran", len(got))
+	}
+}
+
+func (s suite) limits(t *testing.T) {
+	nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, s.job(), choose("No.Such"))))
+	job := s.named(t, []string{"a:b", "a*b"})
+	for _, selection := range []framework.Selection{choose("Db.Close", "Db.Open"), choose("Named.a:b")} {
+		var unsupported *framework.UnsupportedError
+		if _, err := (Driver{}).Run(t.Context(), frameworktest.NewShell(t), job, selection); !errors.As(err, &unsupported) {
+			t.Errorf("%v: got %v", selection.Tests, err)
+		}
+	}
+	if listing := nativetest.List(t, Driver{}, frameworktest.Job(".", "false")); listing.BuildError == "" {
+		t.Error("a program that cannot list has no BuildError")
+	}
+}
+
+func TestListingOfOldVersions(t *testing.T) {
+	output := "Running main() from gtest_main.cc\nA/0.  # TypeParam = int\n  b\nP/B.\n  c/0  # GetParam() = 1\nDevices:\n  gpu0\n"
+	nativetest.Equal(t, nativetest.Listed(readListing(output)), "A/0.b", "P/B.c/0")
+}

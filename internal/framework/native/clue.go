@@ -1,0 +1,39 @@
+package native
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// clues match the lines that say what went wrong, the most telling first.
+var clues = []*regexp.Regexp{
+	regexp.MustCompile(`Assertion .* failed|^ *what\(\): |(ERROR|WARNING): \w+Sanitizer|runtime error: |^E   +\S|` +
+		`^[\w.]*(Error|Exception): |panicked at |^panic: |^========= (Invalid|Program hit|Error)`),
+	regexp.MustCompile(`(?i)(^|[\s:\]])(fatal|error)( \w+)?:|segmentation fault|exited on signal|core dumped|terminate called`),
+	regexp.MustCompile(`(?i)\b(error|fail(ed|ure|s)?|mismatch|abort(ed)?|exception|illegal|out of memory)\b`),
+}
+
+// Clue returns the line of a test's output that most likely says what went wrong, or "".
+func Clue(output string) string {
+	lines := strings.Split(output, "\n")
+	for _, clue := range clues {
+		for _, line := range lines {
+			if clue.MatchString(line) {
+				return strings.TrimSpace(line)
+			}
+		}
+	}
+	return ""
+}
+
+// Unfinished describes a test that never reported a result. The test's name signs
+// the failure: what a shell says of a dead process is in CI's log but not in a rerun's.
+func Unfinished(kind framework.FailureKind, test, output string) *framework.Failure {
+	report := framework.Report{Kind: kind, Key: test, Excerpt: output}
+	if kind == framework.Crash {
+		report.Message = Clue(output)
+	}
+	return framework.NewFailure(report)
+}
