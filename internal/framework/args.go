@@ -41,6 +41,14 @@ func quoteWord(arg string, first bool) string {
 	return word
 }
 
+// AtOnce joins shell commands into a line that runs them at the same time.
+func AtOnce(lines ...string) string {
+	if len(lines) == 1 {
+		return lines[0]
+	}
+	return strings.Join(lines, " & ") + "; wait"
+}
+
 // Flag returns the last value of a flag that takes one, given as "name=value" or
 // "name value", or as "-j4" where the name is a dash and one letter.
 func Flag(args []string, names ...string) (value string, found bool) {

@@ -64,6 +64,12 @@ type Selection struct {
 	DefaultOrder bool
 }
 
+// Whole says that the selection runs all the job's tests. Tests, if set, are then the
+// failed ones, which a driver names in its results even where the framework does not.
+func (s Selection) Whole() bool {
+	return s.Kind != classifier.KindAlone && s.Kind != classifier.KindSubset
+}
+
 // Listed is a test that a job would run.
 type Listed struct {
 	Test

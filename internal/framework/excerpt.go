@@ -69,3 +69,16 @@ func boundExcerpt(text string) string {
 	}
 	return excerpt.String()
 }
+
+// Tail is a Parser that finds no runs and keeps an excerpt of all it sees, to
+// explain a command that reported nothing.
+type Tail struct{ Excerpt }
+
+// Line implements Parser.
+func (t *Tail) Line(_ int, text []byte) bool {
+	t.Add(text)
+	return false
+}
+
+// End implements Parser.
+func (*Tail) End(FailureKind) []Found { return nil }

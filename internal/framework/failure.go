@@ -41,13 +41,18 @@ func NewFailure(report Report) *Failure {
 		key = firstLines(report.Key)
 	}
 	file := report.File[strings.LastIndexAny(report.File, `/\`)+1:]
+	line := report.Line
+	if report.Kind == Hang {
+		// Where a test is stopped, and by whose time-out, is chance.
+		key, file, line = "", "", 0
+	}
 	return &Failure{
 		Kind:    report.Kind,
 		Message: message,
 		File:    report.File,
 		Line:    report.Line,
 		Signature: digest(messageDigits, string(report.Kind), file, generalize(key, report)) +
-			digest(lineDigits, strconv.Itoa(report.Line)),
+			digest(lineDigits, strconv.Itoa(line)),
 		Excerpt: boundExcerpt(report.Excerpt),
 	}
 }

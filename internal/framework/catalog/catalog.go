@@ -1,0 +1,56 @@
+// Package catalog gathers the test frameworks: it reads any of their logs and finds
+// the driver for a command.
+package catalog
+
+import (
+	"io"
+	"slices"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/gotest"
+	"github.com/retrial-ci/retrial/internal/framework/gtest"
+	"github.com/retrial-ci/retrial/internal/framework/logtext"
+)
+
+type entry struct {
+	driver    framework.Driver
+	newParser func() framework.Parser
+}
+
+// entries lists the frameworks. One that can run another goes before it, and so
+// does one that is known by its command before one whose binary must be read.
+func entries() []entry {
+	return []entry{
+		{gotest.Driver{}, gotest.NewParser},
+		{gtest.Driver{}, gtest.NewParser},
+	}
+}
+
+// Parse returns the runs in a log or a JUnit file, in the order they began. The
+// extra parsers are asked about each line before the built-in ones.
+func Parse(input io.Reader, extra ...framework.Parser) ([]framework.Run, error) {
+	text, err := logtext.Decode(input)
+	if err != nil {
+		return nil, err
+	}
+	return framework.Scan(text, slices.Concat(extra, Parsers())...)
+}
+
+// Parsers returns a new parser for each framework, in the order to ask them.
+func Parsers() []framework.Parser {
+	var parsers []framework.Parser
+	for _, entry := range entries() {
+		parsers = append(parsers, entry.newParser())
+	}
+	return parsers
+}
+
+// Driver returns the driver of a framework, by the name in Test.Framework.
+func Driver(name string) (framework.Driver, bool) {
+	for _, entry := range entries() {
+		if entry.driver.Name() == name {
+			return entry.driver, true
+		}
+	}
+	return nil, false
+}

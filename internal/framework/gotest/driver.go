@@ -1,0 +1,113 @@
+package gotest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// Driver reruns Go tests through `go test`.
+type Driver struct{}
+
+// Name implements framework.Driver.
+func (Driver) Name() string { return name }
+
+// Recognize implements framework.Driver.
+func (Driver) Recognize(c framework.Command) bool {
+	parsed, ok := parseCommand(c)
+	runsNothing := slices.ContainsFunc([]string{"c", "n", "list", "h", "help"}, func(flag string) bool { return parsed.get(flag) != "" })
+	return ok && !runsNothing && parsed.get("run") != "^$"
+}
+
+func commandOf(job framework.Job) (command, error) {
+	c, ok := parseCommand(job.Command)
+	if !ok {
+		return command{}, fmt.Errorf("%s is no go test command", framework.Quote(job.Args...))
+	}
+	return c, nil
+}
+
+// Run implements framework.Driver.
+func (Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job, selection framework.Selection) (framework.Run, error) {
+	c, err := commandOf(job)
+	if err != nil {
+		return framework.Run{}, err
+	}
+	if selection.Whole() {
+		return runSuite(ctx, shell, job, c, selection)
+	}
+	groups := byPackage(selection.Tests)
+	if selection.Beside && len(groups) > 1 {
+		var calls []func(context.Context) (framework.Run, error)
+		for _, tests := range groups {
+			calls = append(calls, func(ctx context.Context) (framework.Run, error) {
+				run, _, err := runPackage(ctx, shell, job, c.selecting(job, selection, tests), tests)
+				return run, err
+			})
+		}
+		return framework.Together(ctx, name, calls...)
+	}
+	if serializes(selection) {
+		c = c.with("-parallel=1")
+	}
+	var runs []framework.Run
+	for _, tests := range groups {
+		run, exit, err := runPackage(ctx, shell, job, c.selecting(job, selection, tests), tests)
+		if err != nil {
+			return framework.Run{}, err
+		}
+		if runs = append(runs, run); exit.TimedOut {
+			break
+		}
+	}
+	return framework.Merge(name, runs...), nil
+}
+
+func runPackage(ctx context.Context, shell framework.Shell, job framework.Job, c command, tests []framework.Test) (framework.Run, framework.Exit, error) {
+	if flag := "-run=" + pattern(tests); len(flag)+len("-test.") <= framework.MaxArgument {
+		c = c.with(flag)
+	} else {
+		var err error
+		if c, err = c.withLongPattern(ctx, shell, job, pattern(tests)); err != nil {
+			return framework.Run{}, framework.Exit{}, err
+		}
+	}
+	scope := tests[0].Scope
+	reader := &parser{wanted: tests, finished: func(process *testProcess) {
+		// A process that was killed has no closing line to name its package.
+		if process.scope == "" || sameScope(process.scope, scope) {
+			process.scope = scope
+		}
+	}}
+	runs, exit, err := framework.Observe(ctx, shell, job.With(c.with("-v").args()), reader)
+	return framework.Merge(name, runs...), exit, err
+}
+
+// Reproduce implements framework.Driver.
+func (Driver) Reproduce(job framework.Job, selection framework.Selection) string {
+	c, err := commandOf(job)
+	if err != nil {
+		return framework.Quote(job.With(job.Args).Args...)
+	}
+	c.head = slices.Concat([]string{job.Program()}, c.head[1:])
+	if selection.Whole() {
+		return framework.Quote(job.With(c.suite(job, selection).without("json").args()).Args...)
+	}
+	var lines []string
+	for _, tests := range byPackage(selection.Tests) {
+		selected := c.selecting(job, selection, tests)
+		if selection.Kind == classifier.KindSubset && !selection.Beside && len(tests) > 1 && selected.overlaps() {
+			selected = selected.with("-parallel=1")
+		}
+		selected.flags = append(selected.flags, "-run", pattern(tests))
+		lines = append(lines, framework.Quote(job.With(selected.args()).Args...))
+	}
+	if selection.Beside {
+		return framework.AtOnce(lines...)
+	}
+	return strings.Join(lines, "; ")
+}

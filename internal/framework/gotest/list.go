@@ -1,0 +1,228 @@
+package gotest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"go/ast"
+	goparser "go/parser"
+	"go/token"
+	"math/rand"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// goPackage is a package as `go list` describes it.
+type goPackage struct {
+	ImportPath, Name, Dir     string
+	TestGoFiles, XTestGoFiles []string
+}
+
+func listPackages(ctx context.Context, shell framework.Shell, job framework.Job, c command) ([]goPackage, error) {
+	args := slices.Clone(c.head)
+	args[slices.Index(args, "test")] = "list"
+	args = append(args, "-e", "-json=ImportPath,Name,Dir,TestGoFiles,XTestGoFiles")
+	for _, arg := range c.flags {
+		if flag, _, _ := splitFlag(arg); among(" tags mod modfile overlay race ", flag) {
+			args = append(args, arg)
+		}
+	}
+	var output bytes.Buffer
+	if _, err := shell.Run(ctx, framework.Command{Args: append(args, c.packages...), Dir: job.Dir, Env: job.Env}, &output); err != nil {
+		return nil, err
+	}
+	var packages []goPackage
+	// Notes such as "go: downloading" stand between the objects.
+	for _, object := range bytes.Split(append([]byte("\n"), output.Bytes()...), []byte("\n{"))[1:] {
+		var described goPackage
+		if json.NewDecoder(bytes.NewReader(append([]byte("{"), object...))).Decode(&described) == nil {
+			packages = append(packages, described)
+		}
+	}
+	return packages, nil
+}
+
+// lister reads the output of `go test -list`.
+type lister struct {
+	parser
+	pending []string
+	// scopes are in order; names hold each one's tests in the order of their source.
+	scopes []string
+	names  map[string][]string
+}
+
+func (l *lister) Line(number int, text []byte) bool {
+	if line := string(text); isTestName(line) && token.IsIdentifier(line) {
+		l.pending = append(l.pending, line)
+		return true
+	}
+	if end, ok := parsePackageLine(text); ok {
+		if len(l.pending) > 0 {
+			l.scopes = append(l.scopes, end.scope)
+		}
+		l.names[end.scope], l.pending = l.pending, nil
+	}
+	return l.parser.Line(number, text)
+}
+
+func listNames(ctx context.Context, shell framework.Shell, job framework.Job, c command) (*lister, string, error) {
+	listed := &lister{names: map[string][]string{}}
+	c = c.without("v", "bench", "fuzz", "coverprofile").off("json", "false").off("shuffle", "off").with("-list=.", "-count=1")
+	var tail framework.Tail
+	runs, exit, err := framework.Observe(ctx, shell, job.With(c.args()), &tail, listed)
+	if err != nil {
+		return nil, "", err
+	}
+	buildError := framework.Merge(name, runs...).BuildError
+	if buildError == "" && exit.Code != 0 && len(listed.scopes) == 0 {
+		buildError = "go test listed no tests:\n" + tail.String()
+	}
+	return listed, buildError, nil
+}
+
+// List implements framework.Driver.
+func (Driver) List(ctx context.Context, shell framework.Shell, job framework.Job) (framework.Listing, error) {
+	c, err := commandOf(job)
+	if err != nil {
+		return framework.Listing{}, err
+	}
+	listed, buildError, err := listNames(ctx, shell, job, c)
+	if err != nil {
+		return framework.Listing{}, err
+	}
+	packages, err := listPackages(ctx, shell, job, c)
+	if err != nil {
+		return framework.Listing{}, err
+	}
+	listing := framework.Listing{
+		BuildError: buildError,
+		Parallel:   len(listed.scopes) > 1 && c.get("p") != "1",
+		Unseeded:   c.get("shuffle") == "on" && len(job.Seeds) == 0,
+	}
+	for _, described := range packages {
+		scope, names := described.ImportPath, listed.names[described.ImportPath]
+		sources := readSources(job.Dir, described)
+		listing.Parallel = listing.Parallel || sources.overlap && c.get("parallel") != "1"
+		listing.Tests = append(listing.Tests, sources.arrange(scope, c.filter(shuffled(names, c.seed(job, scope))))...)
+		if c.shuffles() {
+			listing.DefaultOrder = append(listing.DefaultOrder, sources.arrange(scope, c.filter(names))...)
+		}
+	}
+	return listing, nil
+}
+
+// shuffled repeats what the testing package does with a seed. Fuzz targets and examples stay last.
+func shuffled(names []string, seed string) []string {
+	number, err := strconv.ParseInt(seed, 10, 64)
+	if err != nil {
+		return names
+	}
+	names = slices.Clone(names)
+	tests := 0
+	for tests < len(names) && strings.HasPrefix(names[tests], "Test") {
+		tests++
+	}
+	rand.New(rand.NewSource(number)).Shuffle(tests, func(i, j int) { names[i], names[j] = names[j], names[i] })
+	return names
+}
+
+// filter applies -run and -skip to top-level tests.
+func (c command) filter(names []string) []string {
+	run, _ := topLevels(c.get("run"))
+	_, skip := topLevels(c.get("skip"))
+	return slices.DeleteFunc(slices.Clone(names), func(test string) bool {
+		matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(test) }
+		return len(run) > 0 && !slices.ContainsFunc(run, matches) || slices.ContainsFunc(skip, matches)
+	})
+}
+
+// topLevels returns the first level of each of a pattern's alternatives, and apart
+// those that have no further level.
+func topLevels(pattern string) (all, whole []*regexp.Regexp) {
+	depth, start, nested := 0, 0, false
+	for i := 0; i <= len(pattern) && pattern != ""; i++ {
+		next := byte('|')
+		if i < len(pattern) {
+			next = pattern[i]
+		}
+		switch {
+		case next == '\\':
+			i++
+		case next == '(' || next == '[':
+			depth++
+		case next == ')' || next == ']':
+			depth--
+		case depth == 0 && (next == '|' || next == '/'):
+			if first, err := regexp.Compile(pattern[start:i]); err == nil && !nested {
+				all = append(all, first)
+				if next == '|' {
+					whole = append(whole, first)
+				}
+			}
+			start, nested = i+1, next == '/'
+		}
+	}
+	return all, whole
+}
+
+// sources is what a package's test files say about its tests.
+type sources struct {
+	files map[string]string
+	// parallel are the tests that call t.Parallel themselves; overlap says that anything does.
+	parallel map[string]bool
+	overlap  bool
+}
+
+func readSources(base string, described goPackage) sources {
+	found := sources{files: map[string]string{}, parallel: map[string]bool{}}
+	for _, file := range slices.Concat(described.TestGoFiles, described.XTestGoFiles) {
+		path := filepath.Join(described.Dir, file)
+		text := framework.ReadSource(path)
+		found.overlap = found.overlap || bytes.Contains(text, []byte(".Parallel()"))
+		parsed, err := goparser.ParseFile(token.NewFileSet(), path, string(text), goparser.SkipObjectResolution)
+		if err != nil {
+			continue
+		}
+		if relative, err := filepath.Rel(base, path); err == nil {
+			path = relative
+		}
+		for _, declaration := range parsed.Decls {
+			if function, ok := declaration.(*ast.FuncDecl); ok && function.Recv == nil && function.Body != nil {
+				found.files[function.Name.Name] = path
+				found.parallel[function.Name.Name] = slices.ContainsFunc(function.Body.List, callsParallel)
+			}
+		}
+	}
+	return found
+}
+
+func callsParallel(statement ast.Stmt) bool {
+	if expression, ok := statement.(*ast.ExprStmt); ok {
+		if call, ok := expression.X.(*ast.CallExpr); ok {
+			selector, ok := call.Fun.(*ast.SelectorExpr)
+			return ok && selector.Sel.Name == "Parallel"
+		}
+	}
+	return false
+}
+
+// arrange puts tests in running order: parallel tests wait for the others, and
+// fuzz targets and examples for them.
+func (s sources) arrange(scope string, names []string) []framework.Listed {
+	var stages [3][]framework.Listed
+	for _, test := range names {
+		stage := 0
+		if !strings.HasPrefix(test, "Test") {
+			stage = 2
+		} else if s.parallel[test] {
+			stage = 1
+		}
+		stages[stage] = append(stages[stage], framework.Listed{Test: framework.Test{Framework: name, Scope: scope, Name: test}, File: s.files[test]})
+	}
+	return slices.Concat(stages[:]...)
+}
