@@ -1,0 +1,132 @@
+package fakegithub
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The runner uploads a log in blocks, each with its own byte-order mark.
+const logBlockBytes = 2 << 20
+
+type jobLog struct {
+	text      strings.Builder
+	now       time.Time
+	nextBlock int
+}
+
+func (l *jobLog) print(text string) {
+	for line := range strings.Lines(text) {
+		if l.text.Len() >= l.nextBlock {
+			l.text.WriteString("\ufeff")
+			l.nextBlock += logBlockBytes
+		}
+		l.text.WriteString(l.now.UTC().Format("2006-01-02T15:04:05.0000000Z "))
+		l.text.WriteString(strings.TrimSuffix(line, "\n") + "\n")
+	}
+}
+
+func (l *jobLog) printf(format string, args ...any) { l.print(fmt.Sprintf(format, args...)) }
+
+// values prints a with: or env: block. Further lines of a value have no timestamp.
+func (l *jobLog) values(title string, values map[string]string) {
+	if len(values) > 0 {
+		l.print(title + ":")
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		first, rest, more := strings.Cut(values[key], "\n")
+		l.printf("  %s: %s", key, first)
+		if more {
+			l.text.WriteString(rest + "\n")
+		}
+	}
+}
+
+func (s Step) title() string {
+	first, _, _ := strings.Cut(cmp.Or(s.Uses, s.Run), "\n")
+	return "Run " + first
+}
+
+func (s Step) duration() time.Duration { return cmp.Or(s.Duration, time.Second) }
+
+func (l *jobLog) step(s Step) {
+	l.print("##[group]" + s.title())
+	if s.Uses == "" {
+		for line := range strings.Lines(s.Run) {
+			l.printf("\x1b[36;1m%s\x1b[0m", strings.TrimSuffix(line, "\n"))
+		}
+		l.print("shell: " + cmp.Or(s.Shell, "/usr/bin/bash -e {0}"))
+	}
+	l.values("with", s.With)
+	l.values("env", s.Env)
+	l.print("##[endgroup]")
+	l.now = l.now.Add(s.duration())
+	l.print(s.Output)
+	if s.Exit != 0 {
+		l.printf("##[error]Process completed with exit code %d.", s.Exit)
+	}
+}
+
+// play fills in the job's log, step list and conclusion, so that it ends now.
+func (j *job) play() {
+	steps := append([]Step{j.checkout()}, j.Steps...)
+	log := &jobLog{now: j.run.repo.s.now()}
+	for _, step := range steps {
+		log.now = log.now.Add(-step.duration())
+	}
+	j.check.started = log.now
+	record := func(name, conclusion string, started time.Time) {
+		j.steps = append(j.steps, object{"name": name, "number": len(j.steps) + 1, "status": "completed",
+			"conclusion": conclusion, "started_at": stamp(started), "completed_at": stamp(log.now)})
+	}
+	log.printf("Current runner version: '2.331.0'\nRunner name: '%s'\nRunner group name: 'Default'\nMachine name: '%[1]s'\n"+
+		"Prepare workflow directory\nComplete job name: %s", j.Runner, j.Name)
+	record("Set up job", "success", log.now)
+	outcome := "success"
+	for _, step := range steps {
+		started, conclusion := log.now, "skipped"
+		if outcome == "success" || step.Always {
+			log.step(step)
+			if conclusion = "success"; step.Exit != 0 {
+				conclusion, outcome = "failure", "failure"
+			}
+		}
+		record(cmp.Or(step.Name, step.title()), conclusion, started)
+	}
+	log.print("Post job cleanup.\nCleaning up orphan processes")
+	record("Complete job", "success", log.now)
+	j.Conclusion, j.Log = cmp.Or(j.Conclusion, outcome), cmp.Or(j.Log, log.text.String())
+}
+
+// checkout is the step of actions/checkout, whose output alone tells which commit a job tested.
+func (j *job) checkout() Step {
+	run, r := j.run, j.run.repo
+	with := map[string]string{"repository": r.FullName(), "token": "***", "fetch-depth": "1", "lfs": "false", "submodules": "false"}
+	sha, ref := run.TestedSHA, "refs/remotes/origin/"+run.branch
+	switch {
+	case j.CheckoutHead:
+		sha, ref, with["ref"] = run.HeadSHA, run.HeadSHA, run.HeadSHA
+	case sha != run.HeadSHA:
+		ref = fmt.Sprintf("refs/remotes/pull/%d/merge", run.pull.Number)
+	}
+	const git = "[command]/usr/bin/git "
+	lines := []string{
+		"Syncing repository: " + r.FullName(),
+		"##[group]Getting Git version info",
+		fmt.Sprintf("Working directory is '/home/runner/work/%s/%[1]s'", r.Name),
+		"##[endgroup]",
+		"##[group]Fetching the repository",
+		git + "-c protocol.version=2 fetch --no-tags --prune --no-recurse-submodules --depth=1 origin +" + sha + ":" + ref,
+		"##[endgroup]",
+		"##[group]Checking out the ref",
+		git + "checkout --progress --force " + ref,
+	}
+	if sha != run.HeadSHA {
+		lines = append(lines, fmt.Sprintf("HEAD is now at %s Merge %s into %s", sha[:7], run.HeadSHA, run.baseSHA))
+	}
+	lines = append(lines, "##[endgroup]", git+"log -1 --format=%H", sha)
+	return Step{Uses: "actions/checkout@v4", With: with, Output: strings.Join(lines, "\n")}
+}
