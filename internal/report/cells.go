@@ -1,0 +1,131 @@
+package report
+
+import (
+	"github.com/retrial-ci/retrial/classifier"
+)
+
+var marks = map[string]string{
+	string(classifier.Real): "🔴", string(classifier.OrderDependent): "🟠", string(classifier.Flaky): "🟡",
+	string(classifier.Inconclusive): "⚪", statePending: "⏳",
+}
+
+var causeNames = map[classifier.Cause]string{
+	classifier.CauseHost: "one host", classifier.CauseEnvironment: "environment",
+	classifier.CauseNotReproduced: "not reproduced",
+	classifier.CauseMissingSetup:  "missing set-up", classifier.CauseConcurrent: "concurrent",
+	classifier.CauseBudget: "budget", classifier.CauseInfrastructure: "infrastructure", classifier.CauseBuild: "build",
+	classifier.CauseNotRun: "not run", classifier.CauseMismatch: "differs from CI",
+}
+
+// qualifier follows the verdict, where the verdict alone would mislead.
+func (e entry) qualifier() string {
+	switch {
+	case e.state() == statePending:
+		return ""
+	case e.open():
+		return " (so far)"
+	case causeNames[e.Cause] != "":
+		return " (" + causeNames[e.Cause] + ")"
+	}
+	return ""
+}
+
+// testCell names the test, with its scope if another row has a test of that name.
+func (r *row) testCell(ambiguous bool) phrase {
+	name := r.name()
+	if ambiguous && r.Test.Scope != "" {
+		name = say("{} in {}", name, code(r.Test.Scope))
+	}
+	if more := len(r.failures) - 1; more > 0 {
+		name = append(name, words(" and %s more", number(more))...)
+	}
+	if jobs := len(r.checks()); jobs > 1 {
+		name = append(name, words(", in %s", count(jobs, "job"))...)
+	}
+	return name
+}
+
+// evidenceCell adds up the runs of the row's first test over the kinds of runner.
+func (r *row) evidenceCell() phrase {
+	var tallies [3]classifier.Tally
+	for _, e := range r.members {
+		if e.Test != r.Test || e.Failure.Signature != r.Failure.Signature {
+			continue
+		}
+		for i, t := range []classifier.Tally{e.Alone, e.Suite, e.Base} {
+			tallies[i].Runs += t.Runs
+			tallies[i].Failed += t.Failed
+		}
+	}
+	var parts []phrase
+	for i, name := range []string{"alone", "suite", "base"} {
+		if t := tallies[i]; t.Runs > 0 {
+			parts = append(parts, words("%s %d/%d failed", name, t.Failed, t.Runs))
+		}
+	}
+	switch {
+	case len(parts) > 0:
+		return join(", ", parts...)
+	case r.Inferred:
+		return words("inferred")
+	case r.open():
+		return words("no runs yet")
+	}
+	return words("no runs")
+}
+
+func (r *row) culpritCell() phrase {
+	named := culprits(r.Finding, 2)
+	switch {
+	case r.Cause == classifier.CauseHost:
+		return say("host {}", code(r.FailsOn))
+	case r.Cause == classifier.CauseEnvironment && r.Flipped != nil:
+		return code(r.Flipped.Name + "=" + r.Flipped.Value)
+	case r.Cause == classifier.CauseEnvironment:
+		return code(r.Variable)
+	case r.Verdict != classifier.OrderDependent:
+		return nil
+	case len(r.Culprits) == 0 && r.Remaining > 0:
+		return words("%s left", count(r.Remaining, "candidate"))
+	case len(r.Culprits) == 0 && r.Cause == classifier.CauseConcurrent:
+		return words("parallel load")
+	case len(r.Culprits) == 0:
+		return words("not found")
+	case r.Cause == classifier.CauseMissingSetup:
+		return say("needs {}", named)
+	case r.Cause == classifier.CauseConcurrent:
+		return say("beside {}", named)
+	case r.OnImport:
+		return say("import of {}", named)
+	}
+	return named
+}
+
+var changeNames = map[classifier.Change]string{
+	classifier.NewTest: " (new test)", classifier.NewCulprit: " (new culprit)", classifier.MadeFlaky: " (made flaky)",
+}
+
+func (e entry) originCell() string {
+	switch e.origin() {
+	case classifier.Introduced:
+		return "introduced" + changeNames[e.Change]
+	case classifier.PreExisting:
+		return "pre-existing"
+	}
+	if e.section.Status != Done {
+		return "not known yet"
+	}
+	return "unknown"
+}
+
+// ambiguous returns the names that tests of several scopes have.
+func (o *outline) ambiguous() map[string]bool {
+	scopes, ambiguous := map[string]string{}, map[string]bool{}
+	for _, r := range o.rows {
+		if scope, seen := scopes[r.Test.Name]; seen && scope != r.Test.Scope {
+			ambiguous[r.Test.Name] = true
+		}
+		scopes[r.Test.Name] = r.Test.Scope
+	}
+	return ambiguous
+}

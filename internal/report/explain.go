@@ -1,0 +1,140 @@
+package report
+
+import (
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+const mostCulprits = 4
+
+// Explain says what a verdict means, in one plain sentence.
+func Explain(f evidence.Finding) string { return explain(&f).plain() }
+
+func explain(f *evidence.Finding) phrase {
+	if f.Unsampled {
+		return words("It was not investigated, to keep within the budget.")
+	}
+	switch f.Verdict {
+	case classifier.Real:
+		return explainReal(f)
+	case classifier.OrderDependent:
+		return explainOrder(f)
+	case classifier.Flaky:
+		if f.Cause == classifier.CauseNotReproduced {
+			return words("It passed in every rerun, under the same conditions as in CI.")
+		}
+		return words("It both passes and fails under the same conditions.")
+	}
+	return words("There is no verdict, because %s.", missing(f.Cause))
+}
+
+func missing(cause classifier.Cause) string {
+	switch cause {
+	case classifier.CauseInfrastructure:
+		return "a fault of the runner spoiled the trials"
+	case classifier.CauseBuild:
+		return "the set-up or the build failed on the runner"
+	case classifier.CauseNotRun:
+		return "the test did not run in the trials"
+	case classifier.CauseMismatch:
+		return "it passed only in reruns that differ from CI"
+	}
+	return "too few trials have run"
+}
+
+func explainReal(f *evidence.Finding) phrase {
+	switch f.Cause {
+	case classifier.CauseHost:
+		return say("It fails every time on {} and passes on {}.", code(f.FailsOn), code(f.PassesOn))
+	case classifier.CauseEnvironment:
+		v := f.Flipped
+		if v == nil {
+			return say("It fails every time with CI's value of {} and passes with another.", code(f.Variable))
+		}
+		other := words("without it")
+		if v.Other != nil {
+			other = say("with {}", code(v.Name+"="+*v.Other))
+		}
+		return say("It fails every time with {} and passes {}.", code(v.Name+"="+v.Value), other)
+	}
+	return words("It fails every time, even alone.")
+}
+
+func explainOrder(f *evidence.Finding) phrase {
+	culprits, alone := culprits(f, mostCulprits), words("It passes alone")
+	if f.Alone.Failed > 0 {
+		alone = words("It fails less often alone")
+	}
+	switch {
+	case f.Cause == classifier.CauseMissingSetup && len(f.Culprits) > 0:
+		return say("It fails alone and passes after {}, whose set-up it relies on.", culprits)
+	case f.Cause == classifier.CauseMissingSetup:
+		return words("It fails alone and passes in the default order, so it relies on another test's set-up.")
+	case f.Cause == classifier.CauseConcurrent && len(f.Culprits) > 0:
+		return say("{}, but fails while running beside {}.", alone, culprits)
+	case f.Cause == classifier.CauseConcurrent:
+		return say("{}, but fails under the load of the parallel suite.", alone)
+	case len(f.Culprits) == 0:
+		return say("{}, but fails in the suite; no culprit is confirmed.", alone)
+	case f.OnImport:
+		return say("{}, but fails after the import of {}.", alone, culprits)
+	}
+	return say("{}, but fails after {}.", alone, culprits)
+}
+
+// culprits names a culprit's scope only where it is not the victim's.
+func culprits(f *evidence.Finding, most int) phrase { return testsBeside(f, f.Culprits, most) }
+
+func testsBeside(f *evidence.Finding, tests []framework.Test, most int) phrase {
+	return some(tests, most, func(t framework.Test) phrase {
+		if t.Scope == f.Test.Scope || f.Inner != nil && t.Scope == f.Inner.Scope {
+			return code(t.Name)
+		}
+		return scoped(t)
+	})
+}
+
+func scoped(t framework.Test) phrase {
+	if t.Scope == "" {
+		return code(t.Name)
+	}
+	return say("{} in {}", code(t.Name), code(t.Scope))
+}
+
+func (e entry) name() phrase {
+	if e.Inner != nil {
+		return join(" › ", code(e.Test.Name), code(e.Inner.Name))
+	}
+	return code(e.Test.Name)
+}
+
+// explanation holds back a verdict that trials may yet overturn.
+func (e entry) explanation() phrase {
+	switch {
+	case e.state() == statePending && len(e.Trials) == 0:
+		return words("No trial has run yet.")
+	case e.state() == statePending:
+		return words("The trials so far do not settle it.")
+	}
+	return explain(e.Finding)
+}
+
+// blame says what the base commit showed.
+func (e entry) blame() phrase {
+	switch {
+	case e.origin() == classifier.PreExisting:
+		return words("It also fails on the base commit, so this change is not to blame.")
+	case e.origin() != classifier.Introduced:
+		return nil
+	case e.Change == classifier.NewTest:
+		return words("This change added the test.")
+	case e.Change == classifier.NewCulprit:
+		return words("This change added the culprit.")
+	case e.Change == classifier.MadeFlaky && e.Base.Failed > 0:
+		return words("This change made it fail more often than on the base commit.")
+	case e.Change == classifier.MadeFlaky:
+		return words("This change made it flaky.")
+	}
+	return words("It does not fail that way on the base commit, so this change caused it.")
+}

@@ -1,0 +1,68 @@
+package report
+
+import (
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// TrialLine is one plain line of progress for a set-up, a survey or a trial. It is "" for any other record.
+func TrialLine(record protocol.Record) string {
+	switch {
+	case record.Setup != nil:
+		setup := record.Setup
+		return join(": ", words("%s (%s)", setupLabel(setup), duration(setup.Seconds)), prose(firstLine(setup.Error))).plain()
+	case record.Survey != nil:
+		survey := record.Survey
+		what := words("listed %s", count(len(survey.Listing.Tests), "test"))
+		if survey.Listing.BuildError != "" {
+			what = words("listing failed")
+		}
+		if survey.Suite.Inside != "" {
+			what = say("{} inside {}", what, code(survey.Suite.Inside))
+		}
+		return join(": ", say("{} ({})", what, words("%s", duration(survey.Seconds))), prose(firstLine(survey.Listing.BuildError))).plain()
+	case record.Trial != nil:
+		t := record.Trial
+		return say("{}: {} ({})", selection(t), result(t), words("%s", duration(t.Seconds))).plain()
+	}
+	return ""
+}
+
+func selection(t *protocol.Trial) phrase {
+	what := words("%s", kindName(t.Kind))
+	if n := len(t.Tests); n > 0 {
+		what = join(" ", what, code(t.Tests[n-1].Name))
+		relation := " after "
+		if t.Beside {
+			relation = " beside "
+		}
+		if n == 2 {
+			what = join(relation, what, code(t.Tests[0].Name))
+		} else if n > 2 {
+			what = join(relation, what, words("%s", count(n-1, "test")))
+		}
+	}
+	if t.Base {
+		what = say("{} on the base", what)
+	}
+	if len(t.Flip) > 0 {
+		what = say("{} with {} changed", what, some(t.Flip, 3, code))
+	}
+	return what
+}
+
+func result(t *protocol.Trial) phrase {
+	switch {
+	case t.Void != "":
+		return join(": ", say("void, {}", code(string(t.Void))), prose(firstLine(t.Problem)))
+	case t.Absent:
+		return words("no such test")
+	case len(t.Tests) > 0:
+		return words("%s", outcomeOf(t, t.Tests[len(t.Tests)-1]))
+	}
+	outcomes := map[classifier.Outcome]int{}
+	for _, r := range t.Results {
+		outcomes[r.Outcome]++
+	}
+	return words("%s failed, %s passed", number(outcomes[classifier.Failed]), number(outcomes[classifier.Passed]))
+}

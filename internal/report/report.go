@@ -1,0 +1,82 @@
+// Package report renders findings as a pull-request comment, terminal text and
+// JSON. Every name and every piece of output that it is given is hostile data.
+package report
+
+import (
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// Report is all that is known about one commit.
+type Report struct {
+	Commit   string
+	Sections []Section
+	Notices  []Notice
+	// Green says that CI passes now. Only retests and notices about no check are then shown.
+	Green bool
+	// Commands mentions /retest-isolated and its siblings.
+	Commands bool
+}
+
+// Status says how far an investigation has come.
+type Status int
+
+// The stages of an investigation.
+const (
+	Queued Status = iota
+	Running
+	Done
+)
+
+// Section is one investigation.
+type Section struct {
+	Summary evidence.Summary
+	// Labels name the kind of runner.
+	Labels []string
+	Status Status
+	// Note is a plain sentence, such as what the investigation waits for.
+	Note    string
+	PageURL string
+	// LogURL returns the link to a log. Nil or "" means that there is none.
+	LogURL func(name string) string
+	// History holds a plain sentence to cite about a test's past.
+	History map[framework.Test]string
+}
+
+// Notice is a refusal, a configuration error, an unsupported job or a check with
+// no failed test. Equal notices of many checks fold into one.
+type Notice struct {
+	// Check is the name of the failed check that got no investigation, if there is one.
+	Check string
+	// Text is plain. As in notes and advice, backticks mark code.
+	Text string
+	// Code is an optional block, such as a retrial.yml to paste.
+	Code string
+}
+
+func (s *Section) logURL(name string) string {
+	if s.LogURL == nil || name == "" {
+		return ""
+	}
+	return s.LogURL(name)
+}
+
+// shown drops what a green commit has made stale.
+func (r Report) shown() Report {
+	if !r.Green {
+		return r
+	}
+	green := Report{Commit: r.Commit, Green: true}
+	for _, s := range r.Sections {
+		if len(s.Summary.Retests) > 0 || s.Status != Done && len(s.Summary.Findings) == 0 {
+			s.Summary.Findings = nil
+			green.Sections = append(green.Sections, s)
+		}
+	}
+	for _, n := range r.Notices {
+		if n.Check == "" {
+			green.Notices = append(green.Notices, n)
+		}
+	}
+	return green
+}
