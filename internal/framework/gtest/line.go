@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/native"
 )
 
 // The markers that GoogleTest prints. All are equally long.
@@ -150,7 +151,7 @@ func (n *note) key() string {
 // nothing says that two tests fail alike, so the test's name does.
 func (n *note) failure(kind framework.FailureKind, test, excerpt string, params ...string) *framework.Failure {
 	if n == nil {
-		return framework.NewFailure(framework.Report{Kind: kind, Key: test, Excerpt: excerpt})
+		return framework.NewFailure(framework.Report{Kind: kind, Key: native.Identity(test), Excerpt: excerpt})
 	}
 	return framework.NewFailure(framework.Report{
 		Kind: kind, Message: strings.Join(n.lines, "\n"), Key: n.key(),

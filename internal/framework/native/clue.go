@@ -31,9 +31,26 @@ func Clue(output string) string {
 // Unfinished describes a test that never reported a result. The test's name signs
 // the failure: what a shell says of a dead process is in CI's log but not in a rerun's.
 func Unfinished(kind framework.FailureKind, test, output string) *framework.Failure {
-	report := framework.Report{Kind: kind, Key: test, Excerpt: output}
+	report := framework.Report{Kind: kind, Key: Identity(test), Excerpt: output}
 	if kind == framework.Crash {
 		report.Message = Clue(output)
 	}
 	return framework.NewFailure(report)
+}
+
+// Identity is the signature's key for a failure of which only the test is known.
+// The instances of a parametrised test share it. Other digits become letters,
+// because a signature ignores numbers and "conv2d" is not "conv3d".
+func Identity(test string) string {
+	if dot := strings.IndexByte(test, '.'); dot >= 0 {
+		if slash := strings.IndexByte(test[dot:], '/'); slash >= 0 {
+			test = test[:dot+slash]
+		}
+	}
+	return strings.Map(func(r rune) rune {
+		if r >= '0' && r <= '9' {
+			return r - '0' + 'g'
+		}
+		return r
+	}, test)
 }

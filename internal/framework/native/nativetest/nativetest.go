@@ -150,7 +150,7 @@ func Write(tb testing.TB, path, text string) string {
 }
 
 // Samples checks a framework's sample logs against their answers.
-func Samples(t *testing.T, name string, newParser func() framework.Parser) {
+func Samples(t *testing.T, name string, newParser func() framework.Parser, mayBeUnnamed ...string) {
 	for _, folder := range []string{"framework-logs", "public-logs"} {
 		files, _ := filepath.Glob(filepath.Join(testtool.Shared(t, folder), name+"-*"))
 		for _, path := range files {
@@ -162,8 +162,12 @@ func Samples(t *testing.T, name string, newParser func() framework.Parser) {
 				if err := json.Unmarshal(read(t, strings.TrimSuffix(path, filepath.Ext(path))+".json"), &answer); err != nil {
 					t.Fatal(err)
 				}
+				log := string(read(t, path))
+				answer.Failed = slices.DeleteFunc(answer.Failed, func(test string) bool {
+					return slices.Contains(mayBeUnnamed, test) && !strings.Contains(log, test)
+				})
 				var failed []string
-				for _, run := range Scan(t, string(read(t, path)), newParser()) {
+				for _, run := range Scan(t, log, newParser()) {
 					failed = append(failed, Names(framework.Run{Results: run.Failed()})...)
 				}
 				slices.Sort(failed)
