@@ -1,0 +1,102 @@
+// Package ctest reads and reruns the tests of CMake's ctest.
+package ctest
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/native"
+)
+
+const name = "ctest"
+
+// Driver reruns tests through ctest, so that they keep their variables, folders and fixtures.
+type Driver struct{}
+
+// Name implements framework.Driver.
+func (Driver) Name() string { return name }
+
+// Recognize implements framework.Driver. A dashboard script chooses its own tests, so it does not count.
+func (Driver) Recognize(command framework.Command) bool {
+	if program := command.Program(); program != "ctest" && program != "ctest3" {
+		return false
+	}
+	if framework.HasSwitch(command.Args, "-N", "--show-only", "--print-labels", "--list-presets", "--version", "-version", "-h", "-H",
+		"-help", "-usage", "-S", "--script", "-SP", "--script-new-process", "--build-and-test", "--launch", "--instrument") ||
+		slices.ContainsFunc(command.Args, func(arg string) bool { return strings.HasPrefix(arg, "--help") }) {
+		return false
+	}
+	steps := dashboardSteps(command.Args)
+	return len(steps) == 0 || slices.ContainsFunc(steps, runsTests)
+}
+
+// Run implements framework.Driver.
+func (Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job, selection framework.Selection) (framework.Run, error) {
+	if err := native.Check(selection); err != nil {
+		return framework.Run{}, err
+	}
+	t := trial{shell: shell, job: job, args: arguments(job, selection)}
+	switch {
+	case !native.Chosen(selection):
+		return t.run(ctx)
+	case len(selection.Tests) == 1:
+		return t.run(ctx, append(exactly(selection.Tests...), "-j1")...)
+	case selection.Beside:
+		jobs, _ := cutJobs(job.Command)
+		return native.InRounds(ctx, selection, jobs, t.together)
+	}
+	run, err := t.inOrder(ctx, selection.Tests)
+	if err != nil {
+		return framework.Run{}, err
+	}
+	return run, native.InOrder(run, selection)
+}
+
+// trial is a job with the arguments of one kind of trial.
+type trial struct {
+	shell framework.Shell
+	job   framework.Job
+	args  []string
+}
+
+func (t trial) run(ctx context.Context, more ...string) (framework.Run, error) {
+	hidden := hidesOutput(t.job)
+	if hidden {
+		// Only ctest sees this flag. The variable of the same name would reach the tests.
+		more = append(more, "--output-on-failure")
+	}
+	runs, _, err := framework.Observe(ctx, t.shell, t.job.With(slices.Concat(t.args, more)), &parser{statusOnly: hidden})
+	return framework.Merge(name, runs...), err
+}
+
+// Reproduce implements framework.Driver.
+func (Driver) Reproduce(job framework.Job, selection framework.Selection) string {
+	args := framework.WithoutSwitch(arguments(job, selection), "--force-new-ctest-process")
+	if hidesOutput(job) {
+		args = append(args, "--output-on-failure")
+	}
+	line := func(more ...string) string { return framework.Quote(job.With(slices.Concat(args, more)).Args...) }
+	jobs, _ := cutJobs(job.Command)
+	switch tests := selection.Tests; {
+	case !native.Chosen(selection):
+		return line()
+	case len(tests) == 1:
+		return line(exactly(tests...)...)
+	case selection.Beside:
+		return line(withJobs(exactly(tests...), max(jobs, len(tests)))...)
+	case selection.DefaultOrder || jobs == 1 && !framework.HasSwitch(job.Args, "--schedule-random", "--preset"):
+		return line(append(exactly(tests...), "-j1")...)
+	}
+	// CI's order was not ctest's own, and no flag sets one. Fixtures stay up until the last test.
+	var steps []string
+	for i, test := range selection.Tests {
+		flags := exactly(test)
+		if i < len(selection.Tests)-1 {
+			flags = append(flags, "-FC", ".*")
+		}
+		steps = append(steps, line(flags...))
+	}
+	return strings.Join(steps, "; ")
+}
