@@ -10,6 +10,7 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework/gotest"
 	"github.com/retrial-ci/retrial/internal/framework/gtest"
 	"github.com/retrial-ci/retrial/internal/framework/logtext"
+	"github.com/retrial-ci/retrial/internal/framework/pytest"
 )
 
 type entry struct {
@@ -21,6 +22,7 @@ type entry struct {
 // does one that is known by its command before one whose binary must be read.
 func entries() []entry {
 	return []entry{
+		{pytest.Driver{}, pytest.NewParser},
 		{gotest.Driver{}, gotest.NewParser},
 		{gtest.Driver{}, gtest.NewParser},
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -105,36 +104,4 @@ func (r *recorder) Write(p []byte) (int, error) {
 	}
 	r.shell.mu.Unlock()
 	return r.output.Write(p)
-}
-
-// Job returns a job that runs in dir with this process's environment.
-func Job(dir string, args ...string) framework.Job {
-	return framework.Job{Command: framework.Command{Args: args, Dir: dir, Env: os.Environ()}}
-}
-
-// Paste runs a line in bash, in the job's folder and environment, and returns what the parser reads.
-func Paste(tb testing.TB, job framework.Job, line string, parser framework.Parser) framework.Run {
-	tb.Helper()
-	command := framework.Command{Args: []string{"bash", "-c", line}, Dir: job.Dir, Env: job.Env}
-	runs, _, err := framework.Observe(tb.Context(), NewShell(tb), command, parser)
-	if err != nil {
-		tb.Fatalf("%s: %v", line, err)
-	}
-	return framework.Merge("", runs...)
-}
-
-// Outcomes returns "name outcome" for each result, with a failure's kind in place
-// of "failed" where it has one.
-func Outcomes(runs ...framework.Run) []string {
-	var outcomes []string
-	for _, run := range runs {
-		for _, result := range run.Results {
-			outcome := string(result.Outcome)
-			if result.Failure != nil && result.Failure.Kind != "" {
-				outcome = string(result.Failure.Kind)
-			}
-			outcomes = append(outcomes, result.Name+" "+outcome)
-		}
-	}
-	return outcomes
 }

@@ -1,0 +1,104 @@
+package frameworktest
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// Job returns a job that runs in dir with this process's environment.
+func Job(dir string, args ...string) framework.Job {
+	return framework.Job{Command: framework.Command{Args: args, Dir: dir, Env: os.Environ()}}
+}
+
+// Paste runs a line in bash, in the job's folder and environment, and returns what the parser reads.
+func Paste(tb testing.TB, job framework.Job, line string, parser framework.Parser) framework.Run {
+	tb.Helper()
+	command := framework.Command{Args: []string{"bash", "-c", line}, Dir: job.Dir, Env: job.Env}
+	runs, _, err := framework.Observe(tb.Context(), NewShell(tb), command, parser)
+	if err != nil {
+		tb.Fatalf("%s: %v", line, err)
+	}
+	return framework.Merge("", runs...)
+}
+
+// Outcomes returns "name outcome" for each result, with a failure's kind in place
+// of "failed" where it has one.
+func Outcomes(runs ...framework.Run) []string {
+	var outcomes []string
+	for _, run := range runs {
+		for _, result := range run.Results {
+			outcome := string(result.Outcome)
+			if result.Failure != nil && result.Failure.Kind != "" {
+				outcome = string(result.Failure.Kind)
+			}
+			outcomes = append(outcomes, result.Name+" "+outcome)
+		}
+	}
+	return outcomes
+}
+
+// Copy returns a temporary copy of a project.
+func Copy(tb testing.TB, project string) string {
+	tb.Helper()
+	dir := tb.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(project)); err != nil {
+		tb.Fatal(err)
+	}
+	return dir
+}
+
+// Run runs a selection in a shell of its own, and fails the test on an error.
+func Run(tb testing.TB, driver framework.Driver, job framework.Job, selection framework.Selection) framework.Run {
+	tb.Helper()
+	run, err := driver.Run(tb.Context(), NewShell(tb), job, selection)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return run
+}
+
+// Expect fails the test unless the run's Outcomes are these.
+func Expect(tb testing.TB, run framework.Run, outcomes ...string) {
+	tb.Helper()
+	if got := Outcomes(run); !slices.Equal(got, outcomes) {
+		tb.Fatalf("outcomes:\n got %q\nwant %q\n%s", got, outcomes, run.BuildError)
+	}
+}
+
+// Signatures returns the signature of each failed test, by its name.
+func Signatures(runs ...framework.Run) map[string]string {
+	signatures := map[string]string{}
+	for _, run := range runs {
+		for _, result := range run.Failed() {
+			signatures[result.Name] = result.Failure.Signature
+		}
+	}
+	return signatures
+}
+
+// Fuzz checks that a parser survives any input, and that each of its failures is signed.
+// The files that match the pattern are the seeds.
+func Fuzz(f *testing.F, newParser func() framework.Parser, pattern string) {
+	paths, _ := filepath.Glob(pattern)
+	for _, path := range paths {
+		f.Add(framework.ReadSource(path))
+	}
+	f.Fuzz(func(t *testing.T, log []byte) {
+		runs, _ := framework.Scan(bytes.NewReader(log), newParser()) // An archive is refused.
+		for _, run := range runs {
+			seen := map[framework.Test]bool{}
+			for _, result := range run.Results {
+				if seen[result.Test] || (result.Outcome == classifier.Failed) != (result.Failure != nil && result.Failure.Signature != "") {
+					t.Errorf("result %+v is repeated, or its outcome and failure disagree", result)
+				}
+				seen[result.Test] = true
+			}
+		}
+	})
+}

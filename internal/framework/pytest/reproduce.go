@@ -1,0 +1,160 @@
+package pytest
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/python"
+)
+
+// Reproduce implements framework.Driver.
+func (Driver) Reproduce(job framework.Job, selection framework.Selection) string {
+	call, ok := python.Parse(job.Args)
+	if !ok || selection.Kind == classifier.KindSuite && !isPytest(call) {
+		return framework.Quote(job.With(job.Args).Args...)
+	}
+	if !isPytest(call) {
+		if len(call.Interpreter) == 0 {
+			call.Interpreter = []string{"python3"}
+		}
+		call = python.Invocation{Interpreter: call.Interpreter, Module: "pytest"}
+	}
+	line := func(args []string) string { return framework.Quote(job.With(slices.Concat(call.Head(), args)).Args...) }
+	switch selection.Kind {
+	case classifier.KindSuite:
+		return line(withFlags(call.Args, seedFlags(job)...))
+	case classifier.KindSerial:
+		return line(withFlags(serial(job, call.Args), seedFlags(job)...))
+	case classifier.KindDefaultOrder:
+		return line(unshuffled(job, call.Args, true))
+	}
+	args := withoutTargets(job.Dir, serial(job, call.Args))
+	args = framework.WithoutFlag(args, "-k", "--deselect", "--maxfail", "--junitxml", "--junit-xml")
+	args = framework.WithoutSwitch(args, "-x", "--exitfirst", "--lf", "--last-failed", "--sw", "--stepwise", "--pyargs")
+	if !selection.Beside || len(selection.Tests) < 2 {
+		return line(slices.Concat(unshuffled(job, args, len(selection.Tests) > 1), targets(selection.Imports, selection.Tests)))
+	}
+	var lines []string
+	for _, tests := range lanes(selection.Tests) {
+		lines = append(lines, line(slices.Concat(unshuffled(job, args, len(tests) > 1), targets(selection.Imports, tests))))
+	}
+	return framework.AtOnce(lines...)
+}
+
+// targets names the tests, and the modules to import without running their tests.
+func targets(imports, tests []framework.Test) []string {
+	var before, after []string
+	for _, module := range imports {
+		switch {
+		case slices.ContainsFunc(tests, func(test framework.Test) bool { return fileOf(test.Name) == module.Name }):
+		case len(tests) > 0 && module.Name > fileOf(tests[len(tests)-1].Name):
+			after = append(after, module.Name, "--deselect="+module.Name)
+		default:
+			before = append(before, module.Name, "--deselect="+module.Name)
+		}
+	}
+	return slices.Concat(before, namesOf(tests), after)
+}
+
+var (
+	workersOption = regexp.MustCompile(`[\s"'=](-n[\s"',=]*(\d|auto|logical)|--numprocesses)`)
+	quietOption   = regexp.MustCompile(`[\s"'=](-[a-z]*q[a-z]*|--quiet)\b`)
+)
+
+// configured returns the options that the job gets from its environment and its configuration.
+func configured(job framework.Job) string {
+	text := " " + framework.Getenv(job.Env, "PYTEST_ADDOPTS")
+	for dir := job.Dir; filepath.IsAbs(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		for _, file := range []string{"pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"} {
+			if options := addopts.Find(framework.ReadSource(filepath.Join(dir, file))); options != nil {
+				return text + " " + string(options)
+			}
+		}
+	}
+	return text
+}
+
+var addopts = regexp.MustCompile(`(?m)^addopts.*(\n[ \t]+.*)*`)
+
+func serial(job framework.Job, args []string) []string {
+	args = framework.WithoutFlag(args, "-n", "--numprocesses", "--dist", "--tx", "--maxprocesses", "--max-worker-restart")
+	if workersOption.MatchString(configured(job)) {
+		return withFlags(args, "-n0")
+	}
+	return args
+}
+
+// unshuffled turns off shards and, if the order matters, shuffling. It keeps the seed
+// of pytest-randomly, which also seeds the tests.
+func unshuffled(job framework.Job, args []string, ordered bool) []string {
+	options := configured(job) + " " + strings.Join(args, " ")
+	args = framework.WithoutFlag(args, randomOrderSeed, "--random-order-bucket", "--splits", "--group", "--shard-id", "--num-shards")
+	args = framework.WithoutSwitch(args, "--random-order", "--reverse", "--ff", "--failed-first", "--nf", "--new-first")
+	if seed := job.Seeds[randomlySeed]; seed != "" {
+		args = withFlags(framework.WithoutFlag(args, randomlySeed), randomlySeed+"="+seed)
+	}
+	if !ordered {
+		return args
+	}
+	if strings.Contains(configured(job), "--random-order") {
+		args = withFlags(args, "--random-order-bucket=none")
+	}
+	switch {
+	case job.Seeds[randomlySeed] != "" || strings.Contains(options, "--randomly-"):
+		return withFlags(args, "--randomly-dont-reorganize")
+	case quietOption.MatchString(options) && !strings.Contains(options, "no:randomly"):
+		// -q hides whether the plugin is installed.
+		return withFlags(args, "-p", "no:randomly")
+	}
+	return args
+}
+
+// pathFlags take a value that may be the name of a file or folder.
+const pathFlags = " -c -k -m -o -p -W --basetemp --config-file --confcutdir --cov --cov-config --deselect --doctest-glob --html --ignore" +
+	" --ignore-glob --junit-xml --junitxml --log-file --override-ini --rootdir "
+
+// knownSwitches are long flags that take no value.
+const knownSwitches = " --verbose --quiet --exitfirst --strict --strict-markers --strict-config --showlocals --doctest-modules --pyargs" +
+	" --disable-warnings --no-header --no-cov --forked --random-order --lf --ff --runxfail --cache-clear --full-trace "
+
+// withoutTargets removes the files, folders and ids from pytest's arguments. Plugins
+// add flags, so after an unknown one a path counts as its value unless it looks like tests.
+func withoutTargets(dir string, args []string) []string {
+	var kept []string
+	for i, arg := range args {
+		if arg == "--" {
+			break
+		}
+		previous := ""
+		if i > 0 {
+			previous = args[i-1]
+		}
+		if strings.HasPrefix(arg, "-") || !isTarget(dir, previous, arg) {
+			kept = append(kept, arg)
+		}
+	}
+	return kept
+}
+
+func isTarget(dir, previous, arg string) bool {
+	if !strings.HasPrefix(previous, "-") || strings.Contains(previous, "=") || strings.Contains(knownSwitches, " "+previous+" ") {
+		return true
+	}
+	if strings.Contains(pathFlags, " "+previous+" ") {
+		return false
+	}
+	if !strings.HasPrefix(previous, "--") {
+		return previous != "-r" && previous != "-n"
+	}
+	path := fileOf(arg)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	info, err := os.Stat(path)
+	return err == nil && (strings.HasSuffix(path, ".py") || info.IsDir() && (arg == "." || strings.Contains(arg, "test")))
+}

@@ -1,0 +1,216 @@
+"""Selects and orders pytest's tests for Retrial, and records what becomes of each.
+
+The plan is the file plan.json beside this one. Every process appends its events to
+events.jsonl, unbuffered, so that they outlive a crash.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generator, Iterable
+
+import pytest
+
+FOLDER = Path(__file__).parent
+BARRIER_SECONDS = 120
+
+SERIAL = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
+UNSHUFFLED = {
+    "randomly_reorganize": False,
+    "random_order_enabled": False,
+    "random_order_bucket": "default:module",
+    "reverse": False,
+    "failedfirst": False,
+    "newfirst": False,
+}
+UNSHARDED = {"shard_id": 0, "num_shards": 1, "splits": None, "group": None}
+EXHAUSTIVE = {"maxfail": 0, "lf": False, "stepwise": False}
+
+
+@dataclass
+class Plan:
+    listing: bool = False
+    serial: bool = False
+    default_order: bool = False
+    tests: list[str] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    # The plugin folders of the processes that start their tests together.
+    barrier: list[str] = field(default_factory=list)
+
+
+# Tests may replace these while they run.
+_write, _getpid, _dumps = os.write, os.getpid, json.dumps
+
+PLAN = Plan(**json.loads((FOLDER / "plan.json").read_text(encoding="utf-8")))
+EVENTS = os.open(FOLDER / "events.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+
+
+def emit(event: str, **fields: object) -> None:
+    _write(EVENTS, (_dumps({"event": event, "pid": _getpid(), **fields}) + "\n").encode())
+
+
+def override(config: pytest.Config, options: dict[str, object]) -> None:
+    for name, value in options.items():
+        if hasattr(config.option, name):
+            setattr(config.option, name, value)
+
+
+def shuffles_by_random_order(config: pytest.Config) -> bool:
+    bucket = str(config.getoption("random_order_bucket", "default:"))
+    seed = str(config.getoption("random_order_seed", "default:"))
+    asked = not bucket.startswith("default:") or not seed.startswith("default:")
+    return bucket != "none" and (asked or bool(config.getoption("random_order_enabled", False)))
+
+
+def describe(config: pytest.Config) -> None:
+    """Reports how the job itself is set up, before the plan changes that."""
+    random_order = shuffles_by_random_order(config)
+    switches = ("randomly_reorganize", "reverse", "failedfirst", "newfirst", "splits")
+    emit(
+        "job",
+        parallel=config.getoption("numprocesses", None) not in (None, 0, 1) or bool(config.getoption("tx", None)),
+        reordered=random_order
+        or any(config.getoption(name, None) for name in switches)
+        or (config.getoption("num_shards", None) or 1) > 1,
+        unseeded=not isinstance(config.getoption("randomly_seed", 0), int)
+        or (random_order and str(config.getoption("random_order_seed")).startswith("default:")),
+    )
+
+
+def narrow_arguments(config: pytest.Config) -> None:
+    """Collects only the files that the plan names, in the order that the job would."""
+    start = config.invocation_params.dir
+    roots = [Path(os.path.abspath(start / str(arg).partition("::")[0])) for arg in config.args]
+    files = {Path(os.path.abspath(start / name.partition("::")[0])) for name in PLAN.imports + PLAN.tests}
+    files = {file for file in files if file.is_file()}
+    if not files and config.getoption("pyargs", False):
+        return
+    files_first = int(pytest.__version__.split(".")[0]) < 8
+
+    def position(file: Path) -> tuple[int, list[tuple[bool, str]]]:
+        root = next((i for i, root in enumerate(roots) if root == file or root in file.parents), len(roots))
+        return root, [(files_first, part) for part in file.parts[:-1]] + [(False, file.name)]
+
+    config.args = [str(file) for file in sorted(files, key=position)]
+    config.option.pyargs = False
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, None]:
+    if not hasattr(config, "workerinput"):
+        describe(config)
+    if PLAN.serial or PLAN.listing or PLAN.tests:
+        override(config, SERIAL)
+    if PLAN.default_order or PLAN.tests:
+        override(config, {**UNSHUFFLED, **UNSHARDED})
+        # A seed on the command line would turn this plugin on again.
+        override(config, {"random_order_bucket": "none"})
+    if PLAN.serial or PLAN.default_order or PLAN.tests:
+        override(config, EXHAUSTIVE)
+    if PLAN.listing:
+        override(config, {"collectonly": True, "verbose": -2, "maxfail": 0})
+    if PLAN.tests:
+        narrow_arguments(config)
+    yield
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(Recorder(config), "retrial-recorder")
+
+
+def loosely(test_id: str) -> tuple[str, str]:
+    """Returns the file name and the function, which is all that a stack dump tells."""
+    file, _, names = test_id.partition("::")
+    return os.path.basename(file), re.split(r"[\[@]", names)[0].rpartition("::")[2]
+
+
+def wait_for(folders: Iterable[str]) -> None:
+    (FOLDER / "ready").touch()
+    deadline = time.monotonic() + BARRIER_SECONDS
+    while time.monotonic() < deadline and not all(Path(folder, "ready").exists() for folder in folders):
+        time.sleep(0.002)
+
+
+class Recorder:
+    """Applies the plan to one session."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.collected: list[pytest.Item] = []
+        worker = getattr(config, "workerinput", {}).get("workerid", "gw0")
+        self.lane = int(re.sub(r"\D", "", worker) or 0)
+
+    def name(self, nodeid: str) -> str:
+        return self.config.cwd_relative_nodeid(nodeid)
+
+    def runs_tests(self) -> bool:
+        """The controller of xdist only repeats what its workers report."""
+        return not self.config.pluginmanager.has_plugin("dsession")
+
+    def pytest_sessionstart(self) -> None:
+        seed = self.config.getoption("randomly_seed", None)
+        seeds = {"--randomly-seed": str(seed)} if isinstance(seed, int) else {}
+        if shuffles_by_random_order(self.config):
+            seeds["--random-order-seed"] = str(self.config.getoption("random_order_seed")).rpartition("default:")[2]
+        emit("seeds", seeds=seeds)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool | None:
+        if PLAN.tests and not self.config.args:
+            session.items = []
+            return True
+        return None
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if PLAN.listing and isinstance(collector, pytest.Module) and not collector.nodeid.endswith("__init__.py"):
+            emit("import", id=self.name(collector.nodeid))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self.collected.append(item)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if PLAN.tests:
+            chosen = self.choose()
+            self.config.hook.pytest_deselected(items=[item for item in session.items if item not in chosen])
+            session.items[:] = chosen
+        if PLAN.listing:
+            for item in session.items:
+                emit("item", id=self.name(item.nodeid))
+        if PLAN.barrier:
+            wait_for(PLAN.barrier)
+
+    def choose(self) -> dict[pytest.Item, None]:
+        by_id = {self.name(item.nodeid): item for item in self.collected}
+        chosen: dict[pytest.Item, None] = {}
+        for wanted in PLAN.tests:
+            item = by_id.get(wanted) or by_id.get(wanted.rpartition("@")[0])
+            if item is not None:
+                chosen[item] = None
+            elif wanted.count("::") == 1 and "[" not in wanted:
+                chosen.update((item, None) for name, item in by_id.items() if loosely(name) == loosely(wanted))
+        return chosen
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if self.runs_tests():
+            emit("start", id=self.name(nodeid), lane=self.lane)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        is_subtest = hasattr(report, "context")
+        decides = report.outcome != "passed" or report.when == "call"
+        if not self.runs_tests() or not decides or (is_subtest and not report.failed):
+            return
+        crash = getattr(report.longrepr, "reprcrash", None)
+        message = getattr(crash, "message", None) or (report.longreprtext if report.failed else "")
+        emit("report", id=self.name(report.nodeid), outcome=report.outcome, seconds=report.duration, message=message[:2000])
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if self.runs_tests():
+            emit("finish", id=self.name(nodeid))

@@ -1,0 +1,7 @@
+import os
+
+os.environ["SHOP_PRECISION"] = "low"
+
+
+def test_flags() -> None:
+    pass
