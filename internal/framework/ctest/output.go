@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/catch2"
 	"github.com/retrial-ci/retrial/internal/framework/gtest"
 	"github.com/retrial-ci/retrial/internal/framework/lit"
 	"github.com/retrial-ci/retrial/internal/framework/native"
@@ -39,7 +40,7 @@ func (o *output) addVerbose(text []byte) {
 
 func (o *output) add(text []byte) {
 	if o.inner == nil {
-		o.inner = framework.NewScanner(lit.NewParser(), gtest.NewParser())
+		o.inner = framework.NewScanner(lit.NewParser(), gtest.NewParser(), catch2.NewParser())
 	}
 	o.excerpt.Add(text)
 	// A Scanner's Write never fails.

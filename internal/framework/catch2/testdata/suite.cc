@@ -54,7 +54,7 @@ TEST_CASE("reads header") {
   if (fault("rank")) CHECK(rank[0] != '1');
   if (fault("segv")) raise(SIGSEGV);
   if (fault("exit")) exit(0);
-  if (fault("hang")) pause();
+  if (fault("hang") && write(1, "waiting\n", 8)) pause();
   if (fault("throw")) throw std::runtime_error("no such key");
 #ifdef V3
   if (fault("skip")) SKIP("no device");

@@ -1,0 +1,227 @@
+package catch2
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/frameworktest"
+	"github.com/retrial-ci/retrial/internal/framework/native"
+	"github.com/retrial-ci/retrial/internal/framework/native/nativetest"
+	"github.com/retrial-ci/retrial/internal/testtool"
+)
+
+// suite makes jobs of testdata/suite.cc.
+type suite struct {
+	dir string
+	v3  bool
+}
+
+func (s suite) job(fault string, args ...string) framework.Job {
+	job := frameworktest.Job(s.dir, append([]string{"./suite"}, args...)...)
+	job.Env = append(job.Env, "FAULT="+fault)
+	return job
+}
+
+func (s suite) named(t *testing.T, names []string, args ...string) framework.Job {
+	job := s.job("", args...)
+	job.Env = append(job.Env, "NAMES="+nativetest.Write(t, filepath.Join(t.TempDir(), "names"), strings.Join(names, "\n")))
+	return job
+}
+
+func choose(names ...string) framework.Selection { return nativetest.Select(Driver{}, "", names...) }
+
+func TestV2(t *testing.T) {
+	t.Parallel()
+	suite{dir: t.TempDir()}.test(t, "-s", "-lCatch2WithMain")
+}
+
+func TestV3(t *testing.T) {
+	t.Parallel()
+	lib := filepath.Dir(testtool.Conda(t, "lib/libCatch2.so"))
+	suite{dir: t.TempDir(), v3: true}.test(t, "-DV3", "-I"+lib+"/../include", "-L"+lib, "-Wl,-rpath,"+lib, "-lCatch2Main", "-lCatch2")
+}
+
+func (s suite) test(t *testing.T, flags ...string) {
+	nativetest.Compile(t, filepath.Join(s.dir, "suite"), append([]string{"testdata/suite.cc"}, flags...)...)
+	for name, test := range map[string]func(*testing.T){
+		"recognize": s.recognize, "faults": s.faults, "unnamed faults": s.unnamedFaults, "order": s.order, "polluter": s.polluter,
+		"ranks": s.ranks, "any name": s.anyName, "wrapped name": s.wrappedName, "limits": s.limits,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+func (s suite) recognize(t *testing.T) {
+	for line, want := range map[string]bool{
+		"./suite": true, "./suite [fast] -d yes": true, "./unbuilt --colour-mode ansi": true,
+		"./suite --list-tests": false, "./suite -l": false, "./unbuilt": false, "env ./suite": false,
+	} {
+		command := s.job("").Command
+		if command.Args = strings.Fields(line); (Driver{}).Recognize(command) != want {
+			t.Errorf("Recognize(%q) is not %v", line, want)
+		}
+	}
+}
+
+func (s suite) faults(t *testing.T) {
+	for fault, want := range map[string][]string{
+		"none": nil, "segv": {"reads header crash"}, "throw": {"reads header failed"},
+		"many": {
+			"parse a, b [c] - d* failed",
+			"a very long test case name that goes on well past the eighty columns of the console reporter and wraps failed",
+			"Device: a long name after a colon is wrapped with a hanging indent, as a section would be failed",
+			"reduce - cub::detail::tuple<thrust::device_vector<unsigned_long_long>,thrust::host_vector<float>> failed",
+			"Scenario: user logs in failed",
+		},
+	} {
+		for _, flags := range []string{"--order decl", "--order decl -s -d yes"} {
+			t.Run(fault+" "+flags, func(t *testing.T) {
+				job := s.job(fault, strings.Fields(flags)...)
+				ci := nativetest.CI(t, job, NewParser())
+				nativetest.Equal(t, nativetest.Failures(ci), want...)
+				nativetest.Equal(t, nativetest.Failures(nativetest.Run(t, Driver{}, job, nativetest.Suite)), want...)
+				nativetest.SameFailures(t, Driver{}, job, ci)
+			})
+		}
+	}
+}
+
+// unnamedFaults are those that the console does not name.
+func (s suite) unnamedFaults(t *testing.T) {
+	selection := choose("known bug", "must fail", "reads header", "zip last")
+	outcomes := func(fault string) []string {
+		return frameworktest.Outcomes(nativetest.Run(t, Driver{}, s.job(fault, "--order", "decl"), selection))
+	}
+	nativetest.Equal(t, outcomes("exit"), "known bug skipped", "must fail skipped", "reads header crash")
+	nativetest.Equal(t, outcomes("fixed"), "known bug skipped", "must fail failed", "reads header passed", "zip last passed")
+	if s.v3 {
+		nativetest.Equal(t, outcomes("skip")[2:], "reads header skipped", "zip last passed")
+	}
+	shell := frameworktest.NewShell(t)
+	shell.HangsAt = "waiting"
+	run, err := Driver{}.Run(t.Context(), shell, s.job("hang", "--order", "decl"), selection)
+	if err != nil {
+		t.Fatal(err)
+	}
+	nativetest.Equal(t, nativetest.Failures(run), "reads header hang")
+}
+
+func (s suite) order(t *testing.T) {
+	declared := nativetest.Names(nativetest.Run(t, Driver{}, s.job("", "--order", "decl"), nativetest.Suite))
+	variants := []string{"--order rand --rng-seed time", "--order lex --rng-seed 5 -r console"}
+	if s.v3 {
+		variants = append(variants, "", "--shard-count 2 --shard-index 1")
+	}
+	for _, flags := range variants {
+		job := s.job("", strings.Fields(flags)...)
+		if unseeded := nativetest.List(t, Driver{}, job).Unseeded; unseeded == strings.Contains(flags, "5") {
+			t.Errorf("%q: Unseeded is %v", flags, unseeded)
+		}
+		job.Seeds = nativetest.CI(t, job, NewParser()).Seeds
+		listing, want := nativetest.List(t, Driver{}, job), nativetest.Names(nativetest.Run(t, Driver{}, job, nativetest.Suite))
+		nativetest.Equal(t, nativetest.Listed(listing.Tests), want...)
+		nativetest.Equal(t, nativetest.Listed(listing.DefaultOrder), declared...)
+		nativetest.Equal(t, nativetest.Names(nativetest.Run(t, Driver{}, job, choose(want[1:]...))), want[1:]...)
+		nativetest.Equal(t, nativetest.Names(nativetest.Run(t, Driver{}, job, framework.Selection{Kind: classifier.KindDefaultOrder})), declared...)
+		if listing.Unseeded || listing.Tests[0].File != "testdata/suite.cc" {
+			t.Errorf("%q: got %+v", flags, listing)
+		}
+	}
+}
+
+func (s suite) polluter(t *testing.T) {
+	job := s.job("pollute", "--order", "decl", "-a", "[fast],zip*")
+	pair, beside := choose("locale is changed", "formats numbers"), choose("locale is changed", "formats numbers")
+	beside.Beside = true
+	nativetest.SameFailures(t, Driver{}, s.job("many", "parse*"), nativetest.CI(t, s.job("many", "parse*"), NewParser()))
+	for want, selection := range map[string]framework.Selection{
+		"formats numbers passed": choose("formats numbers"), "locale is changed passed,formats numbers failed": pair,
+		"locale is changed passed,formats numbers passed": beside,
+	} {
+		run := nativetest.Run(t, Driver{}, job, selection)
+		nativetest.Equal(t, frameworktest.Outcomes(run), strings.Split(want, ",")...)
+		pasted := frameworktest.Paste(t, job, Driver{}.Reproduce(job, selection), NewParser())
+		nativetest.Equal(t, nativetest.Failures(pasted), nativetest.Failures(run)...)
+		if len(run.Failed()) > 0 && (pasted.Total != 2 || pasted.Failed()[0].Failure.Signature != run.Failed()[0].Failure.Signature) {
+			t.Errorf("pasted: %+v", pasted)
+		}
+	}
+}
+
+func (s suite) ranks(t *testing.T) {
+	job := nativetest.MPI(t, s.job("rank", "--order", "decl"))
+	nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, job, choose("reads header", "zip last"))),
+		"reads header failed", "zip last passed")
+}
+
+func (s suite) anyName(t *testing.T) {
+	random, letters := rand.New(rand.NewPCG(7, 8)), []rune(`ab ,[]*~#"'\<&:-é`)
+	names := []string{"a*", "ab", "*z", "yz", "#1", "-x", "~q", "[x]", "two, three"}
+	for i := range 30 {
+		word := make([]rune, 1+random.IntN(5))
+		for j := range word {
+			word[j] = letters[random.IntN(len(letters))]
+		}
+		names = append(names, strings.TrimSpace(fmt.Sprintf("%s%d%s", string(word[1:]), i, string(word[:1]))))
+	}
+	job := s.named(t, names)
+	for _, test := range names {
+		nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, job, choose(test))), test+" passed")
+		if strings.Trim(test, "*") == test {
+			if pasted := frameworktest.Paste(t, job, Driver{}.Reproduce(job, choose(test)), NewParser()); pasted.Total != 1 {
+				t.Errorf("%s ran %d tests", Driver{}.Reproduce(job, choose(test)), pasted.Total)
+			}
+		}
+	}
+}
+
+// wrappedName slides the wrap through names, which a warning makes the console print.
+func (s suite) wrappedName(t *testing.T) {
+	var names []string
+	for _, end := range []string{"scan - std::pair<int, long> (64 bit)", "reads a/b-c.txt, twice", strings.Repeat("long_word", 20)} {
+		for n := 40; n < width; n++ {
+			names = append(names, strings.Repeat("x", n)+" "+end)
+		}
+	}
+	job := s.named(t, names, "--order", "decl", "xx*", "-w", "NoAssertions")
+	output, _, err := native.Capture(t.Context(), frameworktest.NewShell(t), job.Command)
+	if err != nil {
+		t.Fatal(err)
+	}
+	log := strings.ReplaceAll(output, "No assertions in test case", "t.cc:1: FAILED:\n\n")
+	nativetest.Equal(t, nativetest.Names(nativetest.Scan(t, log, NewParser())[0]), names...)
+
+	misread := strings.Replace(names[38], ", ", ",", 1)
+	nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, s.named(t, names), choose(misread))), misread+" passed")
+}
+
+func (s suite) limits(t *testing.T) {
+	nativetest.Equal(t, frameworktest.Outcomes(nativetest.Run(t, Driver{}, s.job(""), choose("no such test"))))
+	job := s.named(t, []string{"Twin", "twin"}, "--order", "decl")
+	for _, selection := range []framework.Selection{choose("zip last", "vector grows"), choose("twin")} {
+		var unsupported *framework.UnsupportedError
+		if _, err := (Driver{}).Run(t.Context(), frameworktest.NewShell(t), job, selection); !errors.As(err, &unsupported) {
+			t.Errorf("%v: got %v", selection.Tests, err)
+		}
+	}
+	if listing := nativetest.List(t, Driver{}, s.job("", "--no-such-flag")); listing.BuildError == "" {
+		t.Error("a program that cannot list has no BuildError")
+	}
+}
+
+func TestOwnFlagsStayWhenSpecsGo(t *testing.T) {
+	args := []string{"./t", "a b", "--device", "0", "-s", "name", "--fast", "[gpu]", "-c", "a section", "--order=lex", "other"}
+	if got := withoutSpecs(args); !slices.Equal(got, []string{"./t", "--device", "0", "-s", "--fast", "-c", "a section", "--order=lex"}) {
+		t.Errorf("got %q", got)
+	}
+}
