@@ -74,6 +74,7 @@ type Scanner struct {
 	owner  int
 	number int
 	found  []Found
+	ranks  ranks
 }
 
 // NewScanner returns a Scanner that asks the parsers in the given order.
@@ -103,7 +104,9 @@ func (s *Scanner) line(line logtext.Line) {
 	case logtext.StepTimedOut:
 		s.endStep(Hang)
 	default:
-		s.offer(s.number, line.Text)
+		if !s.ranks.hold(s.number, line) {
+			s.offer(s.number, line.Text)
+		}
 	}
 }
 
@@ -122,8 +125,21 @@ func (s *Scanner) offer(number int, text []byte) {
 }
 
 func (s *Scanner) endStep(unfinished FailureKind) {
-	s.owner = -1
-	for _, parser := range s.parsers {
-		s.found = append(s.found, parser.End(unfinished)...)
+	found := s.end(unfinished)
+	for _, lines := range s.ranks.take() {
+		for _, line := range lines {
+			s.offer(line.number, line.text)
+		}
+		found = mergeRank(found, s.end(unfinished))
 	}
+	s.found = append(s.found, found...)
+}
+
+func (s *Scanner) end(unfinished FailureKind) []Found {
+	s.owner = -1
+	var found []Found
+	for _, parser := range s.parsers {
+		found = append(found, parser.End(unfinished)...)
+	}
+	return found
 }

@@ -7,10 +7,14 @@ import (
 	"slices"
 
 	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/catch2"
+	"github.com/retrial-ci/retrial/internal/framework/ctest"
 	"github.com/retrial-ci/retrial/internal/framework/gotest"
 	"github.com/retrial-ci/retrial/internal/framework/gtest"
+	"github.com/retrial-ci/retrial/internal/framework/lit"
 	"github.com/retrial-ci/retrial/internal/framework/logtext"
 	"github.com/retrial-ci/retrial/internal/framework/pytest"
+	"github.com/retrial-ci/retrial/internal/framework/unittest"
 )
 
 type entry struct {
@@ -22,9 +26,13 @@ type entry struct {
 // does one that is known by its command before one whose binary must be read.
 func entries() []entry {
 	return []entry{
+		{ctest.Driver{}, ctest.NewParser},
+		{lit.Driver{}, lit.NewParser},
 		{pytest.Driver{}, pytest.NewParser},
+		{unittest.Driver{}, unittest.NewParser},
 		{gotest.Driver{}, gotest.NewParser},
 		{gtest.Driver{}, gtest.NewParser},
+		{catch2.Driver{}, catch2.NewParser},
 	}
 }
 

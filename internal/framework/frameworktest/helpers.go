@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
 )
@@ -101,4 +103,19 @@ func Fuzz(f *testing.F, newParser func() framework.Parser, pattern string) {
 			}
 		}
 	})
+}
+
+// Select returns a selection of tests in one scope.
+func Select(kind classifier.Kind, frameworkName, scope string, names ...string) framework.Selection {
+	selection := framework.Selection{Kind: kind}
+	for _, name := range names {
+		selection.Tests = append(selection.Tests, framework.Test{Framework: frameworkName, Scope: scope, Name: name})
+	}
+	return selection
+}
+
+// Names returns distinct short names over an alphabet. They are random, and the same on every call.
+func Names(alphabet string, count int) []string {
+	name := rapid.StringOfN(rapid.RuneFrom([]rune(alphabet)), 1, 8, -1)
+	return rapid.SliceOfNDistinct(name, count, count, rapid.ID).Example(1)
 }

@@ -33,6 +33,13 @@ var comparisonWords = regexp.MustCompile(`(?i)\b(want|wanted|expected|error trac
 // line says whether the text was part of an entry.
 func (o *testOutput) line(text []byte) bool {
 	o.excerpt.Add(text)
+	if len(text) > 0 && text[0] != ' ' && text[0] != '\t' {
+		// With -v an entry follows any output that has no line end.
+		before, _, _ := bytes.Cut(text, []byte(".go:"))
+		if at := bytes.LastIndex(before, []byte("    ")); at > 0 && len(before) < len(text) {
+			text = text[at:]
+		}
+	}
 	trimmed := bytes.TrimLeft(text, " \t")
 	indent := len(text) - len(trimmed)
 	switch {

@@ -66,7 +66,23 @@ func decodeText(log *bufio.Reader, head []byte) (Text, error) {
 	if bytes.HasPrefix(head, []byte(byteOrderMark)) {
 		_, _ = log.Discard(len(byteOrderMark)) // Peek has shown that they are there.
 	}
+	if !bytes.Contains(head, []byte("\n")) && bytes.Count(head, []byte("\r")) > 1 {
+		return Text{bufio.NewReaderSize(carriageReturns{log}, sniffSize)}, nil
+	}
 	return Text{log}, nil
+}
+
+// carriageReturns reads a log whose lines end in CR alone.
+type carriageReturns struct{ from io.Reader }
+
+func (c carriageReturns) Read(p []byte) (int, error) {
+	n, err := c.from.Read(p)
+	for i, b := range p[:n] {
+		if b == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
 }
 
 func binaryFormat(head []byte) string {

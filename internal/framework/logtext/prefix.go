@@ -5,15 +5,21 @@ import "bytes"
 const byteOrderMark = "\uFEFF"
 
 // cutPrefixes removes what CI services and launchers put before each line.
-func cutPrefixes(text []byte) (rest []byte, rank int) {
-	rank = NoRank
+func (s *Splitter) cutPrefixes(text []byte) (rest []byte, rank int) {
+	text, rank = text[jobAndStep(text):], NoRank
 	for len(text) > 0 {
 		n := 0
 		switch first := text[0]; {
 		case first == byteOrderMark[0] && hasPrefix(text, byteOrderMark):
 			n = len(byteOrderMark)
 		case isDigit(first):
-			n = bareTimestamp(text)
+			if n = s.bareTimestamp(text); n == 0 && rank == NoRank {
+				n, rank = s.slurmLabel(text)
+			}
+		case first == ' ' && rank == NoRank && (s.labelled || hasPrefix(text, " 0: ")):
+			n, rank = s.slurmLabel(text)
+		case first == '#':
+			n = buildStep(text)
 		case first == '[':
 			if n = bracketedTimestamp(text); n == 0 && rank == NoRank {
 				n, rank = rankTag(text)
@@ -28,16 +34,63 @@ func cutPrefixes(text []byte) (rest []byte, rank int) {
 }
 
 // bareTimestamp measures "2026-01-02T15:04:05.1234567Z " or Jenkins's "15:04:05 ".
-func bareTimestamp(text []byte) int {
+func (s *Splitter) bareTimestamp(text []byte) int {
 	n := timeLength(text)
 	if n == 0 || n < len(text) && text[n] != ' ' {
 		return 0
 	}
-	if n == len("15:04:05") && hasPrefix(text[n:], "  ") && !hasPrefix(text[n:], "     ") {
+	if n == len("15:04:05") && len(text) > n+1 {
 		// Jenkins's pipeline view sets the text off by two spaces, its plain view by one.
-		return n + 2
+		if s.oneSpace = s.oneSpace || text[n+1] != ' '; !s.oneSpace {
+			return n + 2
+		}
 	}
 	return min(n+1, len(text))
+}
+
+// jobAndStep measures the two columns that `gh run view --log` puts before the timestamp.
+func jobAndStep(text []byte) int {
+	n := 0
+	for range 2 {
+		tab := bytes.IndexByte(text[n:], '\t')
+		if tab <= 0 {
+			return 0
+		}
+		n += tab + 1
+	}
+	if !fits(bytes.TrimPrefix(text[n:], []byte(byteOrderMark)), "0000-00-00T00:00:00.0000000Z") {
+		return 0
+	}
+	return n
+}
+
+// buildStep measures the "#12 3.456 " of docker build.
+func buildStep(text []byte) int {
+	n := 1
+	for _, separator := range []byte(" . ") {
+		_, digits := number(text[n:])
+		if n += digits; digits == 0 || n == len(text) || text[n] != separator {
+			return 0
+		}
+		n++
+	}
+	return n
+}
+
+// slurmLabel measures the "3: " of srun --label. CTest marks its tests' output alike,
+// but from 1, so labels count only once rank 0 has started a test framework.
+func (s *Splitter) slurmLabel(text []byte) (length, rank int) {
+	padding := len(text) - len(bytes.TrimLeft(text, " "))
+	rank, digits := number(text[padding:])
+	if length = padding + digits; digits == 0 || length > 5 || !hasPrefix(text[length:], ": ") && string(text[length:]) != ":" {
+		return 0, NoRank
+	}
+	length = withSpace(text, length+1)
+	opens := hasPrefix(text[length:], "[==========]") || hasPrefix(text[length:], "Running main()") || hasPrefix(text[length:], "=====")
+	if s.labelled = s.labelled || rank == 0 && opens; !s.labelled {
+		return 0, NoRank
+	}
+	return length, rank
 }
 
 // bracketedTimestamp measures "[2026-01-02T15:04:05Z] " and "[15:04:05] ".
@@ -97,7 +150,7 @@ func rankTag(text []byte) (length, rank int) {
 	case label == "" && (len(after) == 0 || after[0] == ' '):
 		return withSpace(text, end+1), rank
 	case label == "rank" && hasPrefix(after, ":"):
-		return withSpace(text, end+2), rank
+		return withSpace(text, end+2), NoRank // PyTorch marks only tracebacks so.
 	case label == "default" && hasPrefix(after, ":"):
 		return end + 2, rank
 	}

@@ -39,6 +39,8 @@ type Splitter struct {
 	emit func(Line)
 	// pending is the start of a line whose end has not come; plain is a line without escapes.
 	pending, plain []byte
+	// oneSpace and labelled are what earlier lines have shown of the prefixes.
+	oneSpace, labelled bool
 }
 
 // NewSplitter returns a Splitter that calls emit for each line.
@@ -101,7 +103,7 @@ func (s *Splitter) clean(text []byte) {
 	for len(text) > 0 && text[len(text)-1] == '\r' {
 		text = text[:len(text)-1]
 	}
-	text, rank := cutPrefixes(text)
+	text, rank := s.cutPrefixes(text)
 	for {
 		end := bytes.IndexByte(text, '\r')
 		if end < 0 {
@@ -111,11 +113,12 @@ func (s *Splitter) clean(text []byte) {
 			s.emit(Line{Text: text[:end], Rank: rank})
 		}
 		var inner int
-		if text, inner = cutPrefixes(text[end+1:]); inner != NoRank {
+		if text, inner = s.cutPrefixes(text[end+1:]); inner != NoRank {
 			rank = inner
 		}
 	}
 	text, boundary := cutCommand(text)
+	s.labelled = s.labelled && boundary == 0
 	s.emit(Line{Text: text, Rank: rank, Boundary: boundary})
 }
 

@@ -54,30 +54,22 @@ func isPytest(call python.Invocation) bool {
 	return call.Name() == "pytest" || call.Name() == "py.test" || strings.HasSuffix(call.Script, "/pytest/__main__.py")
 }
 
-// process is what one run of pytest left behind.
-type process struct {
-	events []event
-	logged framework.Run
-	exit   framework.Exit
-	tail   string
-}
-
 func install(shell framework.Shell, p plan) (string, error) {
 	return python.Install(shell, pluginName+".py", pluginSource, p)
 }
 
 // launch runs the job with the plugin in dir.
-func launch(ctx context.Context, shell framework.Shell, job framework.Job, dir string) (process, error) {
+func launch(ctx context.Context, shell framework.Shell, job framework.Job, dir string) (python.Process, error) {
 	call, ok := python.Parse(job.Args)
 	if !ok {
-		return process{}, fmt.Errorf("%s is no pytest command", framework.Quote(job.Args...))
+		return python.Process{}, fmt.Errorf("%s is no pytest command", framework.Quote(job.Args...))
 	}
 	added := slices.Concat([]string{"-p", pluginName}, seedFlags(job))
 	env := python.WithPath(job.Env, dir)
 	args := job.Args
 	switch {
 	case slices.Contains(call.Interpreter, "-I"), slices.Contains(call.Interpreter, "-E"):
-		return process{}, &framework.UnsupportedError{Reason: "python -I and -E ignore PYTHONPATH, which loads Retrial's pytest plugin: drop the flag"}
+		return python.Process{}, &framework.UnsupportedError{Reason: "python -I and -E ignore PYTHONPATH, which loads Retrial's pytest plugin: drop the flag"}
 	case isPytest(call):
 		args = slices.Concat(call.Head(), withFlags(call.Args, added...))
 	default: // The script decides what pytest.main is given.
@@ -85,17 +77,7 @@ func launch(ctx context.Context, shell framework.Shell, job framework.Job, dir s
 	}
 	command := job.With(args)
 	command.Env = env
-	var tail framework.Tail
-	runs, exit, err := framework.Observe(ctx, shell, command, &tail, watcher{NewParser()})
-	return process{events: python.ReadEvents[event](dir), logged: framework.Merge(name, runs...), exit: exit, tail: tail.String()}, err
-}
-
-// watcher is a parser that claims nothing, so that the one before it sees every line.
-type watcher struct{ framework.Parser }
-
-func (w watcher) Line(number int, text []byte) bool {
-	w.Parser.Line(number, text)
-	return false
+	return python.Launch(ctx, shell, command, dir, name, NewParser())
 }
 
 func seedFlags(job framework.Job) []string {
@@ -117,31 +99,21 @@ func withFlags(args []string, flags ...string) []string {
 	return slices.Concat(args[:end], flags, args[end:])
 }
 
-// buildError explains a process that ended in an error before it ran a test.
-func (p process) buildError() string {
-	const noTestsCollected = 5
-	ranTests := slices.ContainsFunc(p.events, func(e event) bool { return e.Event == "start" || e.Event == "item" })
-	if p.logged.BuildError != "" || ranTests || p.exit.Code == 0 || p.exit.Code == noTestsCollected || p.exit.TimedOut {
-		return p.logged.BuildError
-	}
-	return fmt.Sprintf("pytest ended with status %d before it ran a test:\n%s", p.exit.Code, p.tail)
-}
-
-func (p process) run(wanted []framework.Test) framework.Run {
-	run := p.logged
-	if len(p.events) > 0 {
-		run = combine(p.events, p.logged, p.exit.Unfinished(), p.tail)
+func runOf(p python.Process, wanted []framework.Test) framework.Run {
+	run := p.Logged
+	if len(p.Events) > 0 {
+		run = combine(p.Events, p.Logged, p.Exit.Unfinished(), p.Tail)
 	}
 	if len(run.Results) == 0 {
-		run.BuildError = p.buildError()
+		run.BuildError = p.BuildError()
 	}
 	return answer(run, wanted)
 }
 
-func execute(ctx context.Context, shell framework.Shell, job framework.Job, p plan) (process, error) {
+func execute(ctx context.Context, shell framework.Shell, job framework.Job, p plan) (python.Process, error) {
 	dir, err := install(shell, p)
 	if err != nil {
-		return process{}, err
+		return python.Process{}, err
 	}
 	return launch(ctx, shell, job, dir)
 }
@@ -152,32 +124,19 @@ func (Driver) List(ctx context.Context, shell framework.Shell, job framework.Job
 	if err != nil {
 		return framework.Listing{}, err
 	}
-	listing := framework.Listing{Tests: listed.named("item"), Imports: listed.named("import"), BuildError: listed.buildError()}
-	at := slices.IndexFunc(listed.events, func(e event) bool { return e.Event == "job" })
+	listing := framework.Listing{Tests: python.Listed(name, listed.Events, "item"), Imports: python.Listed(name, listed.Events, "import"), BuildError: listed.BuildError()}
+	at := slices.IndexFunc(listed.Events, func(e python.Event) bool { return e.Event == "job" })
 	if at < 0 {
 		return listing, nil
 	}
-	listing.Parallel, listing.Unseeded = listed.events[at].Parallel, listed.events[at].Unseeded
-	if listed.events[at].Reordered {
+	listing.Parallel, listing.Unseeded = listed.Events[at].Parallel, listed.Events[at].Unseeded
+	if listed.Events[at].Reordered {
 		if listed, err = execute(ctx, shell, job, plan{Listing: true, DefaultOrder: true}); err != nil {
 			return framework.Listing{}, err
 		}
-		listing.DefaultOrder = listed.named("item")
+		listing.DefaultOrder = python.Listed(name, listed.Events, "item")
 	}
 	return listing, nil
-}
-
-// named returns the ids in one kind of event, each once: under MPI every rank reports them.
-func (p process) named(kind string) []framework.Listed {
-	var listed []framework.Listed
-	seen := map[string]bool{}
-	for _, e := range p.events {
-		if e.Event == kind && !seen[e.ID] {
-			seen[e.ID] = true
-			listed = append(listed, framework.Listed{Test: framework.Test{Framework: name, Name: e.ID}, File: fileOf(e.ID)})
-		}
-	}
-	return listed
 }
 
 // Run implements framework.Driver.
@@ -190,10 +149,10 @@ func (Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job,
 	case selection.Beside && len(selection.Tests) > 1:
 		return runBeside(ctx, shell, job, selection)
 	default:
-		p.Tests, p.Imports = namesOf(selection.Tests), namesOf(selection.Imports)
+		p.Tests, p.Imports = python.Names(selection.Tests), python.Names(selection.Imports)
 	}
 	done, err := execute(ctx, shell, job, p)
-	return done.run(selection.Tests), err
+	return runOf(done, selection.Tests), err
 }
 
 // lanes deals the other tests to a few processes, and gives the last test its own.
@@ -219,23 +178,15 @@ func runBeside(ctx context.Context, shell framework.Shell, job framework.Job, se
 	}
 	var calls []func(context.Context) (framework.Run, error)
 	for i, tests := range dealt {
-		if err := python.WritePlan(dirs[i], plan{Tests: namesOf(tests), Imports: namesOf(selection.Imports), Barrier: dirs}); err != nil {
+		if err := python.WritePlan(dirs[i], plan{Tests: python.Names(tests), Imports: python.Names(selection.Imports), Barrier: dirs}); err != nil {
 			return framework.Run{}, err
 		}
 		calls = append(calls, func(ctx context.Context) (framework.Run, error) {
 			done, err := launch(ctx, shell, job, dirs[i])
 			// The others must not wait for a process that died early. Their wait has a limit.
 			_ = os.Mkdir(filepath.Join(dirs[i], "ready"), 0o755)
-			return done.run(tests), err
+			return runOf(done, tests), err
 		})
 	}
 	return framework.Together(ctx, name, calls...)
-}
-
-func namesOf(tests []framework.Test) []string {
-	names := make([]string, len(tests))
-	for i, test := range tests {
-		names[i] = test.Name
-	}
-	return names
 }

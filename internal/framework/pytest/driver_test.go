@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
 	ft "github.com/retrial-ci/retrial/internal/framework/frameworktest"
@@ -39,11 +37,7 @@ func onBoth(t *testing.T, test func(t *testing.T, program string, seeds map[stri
 }
 
 func selecting(kind classifier.Kind, ids ...string) framework.Selection {
-	selection := framework.Selection{Kind: kind}
-	for _, id := range ids {
-		selection.Tests = append(selection.Tests, framework.Test{Framework: name, Name: id})
-	}
-	return selection
+	return ft.Select(kind, name, "", ids...)
 }
 
 func TestListingSuiteAndLogAgree(t *testing.T) {
@@ -175,7 +169,7 @@ func TestACollectionErrorIsABuildError(t *testing.T) {
 
 func TestAnyNameSelectsExactlyItself(t *testing.T) {
 	job := shop(t, pytest7(t), "-q", "test_names.py")
-	ids := rapid.SliceOfNDistinct(rapid.StringOfN(rapid.RuneFrom([]rune(`ab -:[]@/\'"é.*`)), 1, 8, -1), 120, 120, rapid.ID).Example(1)
+	ids := ft.Names(`ab -:[]@/\'"é.*`, 120)
 	var source strings.Builder
 	for _, id := range ids {
 		fmt.Fprintf(&source, "%q,", id)

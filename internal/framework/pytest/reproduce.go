@@ -19,10 +19,7 @@ func (Driver) Reproduce(job framework.Job, selection framework.Selection) string
 		return framework.Quote(job.With(job.Args).Args...)
 	}
 	if !isPytest(call) {
-		if len(call.Interpreter) == 0 {
-			call.Interpreter = []string{"python3"}
-		}
-		call = python.Invocation{Interpreter: call.Interpreter, Module: "pytest"}
+		call = python.Invocation{Interpreter: call.Python(), Module: "pytest"}
 	}
 	line := func(args []string) string { return framework.Quote(job.With(slices.Concat(call.Head(), args)).Args...) }
 	switch selection.Kind {
@@ -58,7 +55,7 @@ func targets(imports, tests []framework.Test) []string {
 			before = append(before, module.Name, "--deselect="+module.Name)
 		}
 	}
-	return slices.Concat(before, namesOf(tests), after)
+	return slices.Concat(before, python.Names(tests), after)
 }
 
 var (

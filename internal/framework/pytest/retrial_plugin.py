@@ -168,7 +168,7 @@ class Recorder:
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if PLAN.listing and isinstance(collector, pytest.Module) and not collector.nodeid.endswith("__init__.py"):
-            emit("import", id=self.name(collector.nodeid))
+            emit("import", id=self.name(collector.nodeid), file=self.name(collector.nodeid))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self.collected.append(item)
@@ -181,7 +181,7 @@ class Recorder:
             session.items[:] = chosen
         if PLAN.listing:
             for item in session.items:
-                emit("item", id=self.name(item.nodeid))
+                emit("item", id=self.name(item.nodeid), file=self.name(item.nodeid).partition("::")[0])
         if PLAN.barrier:
             wait_for(PLAN.barrier)
 

@@ -137,3 +137,11 @@ func WithPath(env []string, dir string) []string {
 	}
 	return framework.Setenv(env, "PYTHONPATH", dir)
 }
+
+// Python returns the interpreter, which a script that was run by its own name leaves open.
+func (i Invocation) Python() []string {
+	if len(i.Interpreter) == 0 {
+		return []string{"python3"}
+	}
+	return slices.Clone(i.Interpreter)
+}
