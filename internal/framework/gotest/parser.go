@@ -103,7 +103,7 @@ func (p *parser) compilerLine(text []byte) {
 	switch {
 	case hasPrefix(text, "# "):
 		p.compiling = true
-	case p.compiling && (hasPrefix(text, "\t") || bytes.Contains(text, []byte(": "))):
+	case p.compiling && !hasPrefix(text, "--- ") && !hasPrefix(text, "panic: ") && (hasPrefix(text, "\t") || bytes.Contains(text, []byte(": "))):
 		p.compiler.Add(text)
 	default:
 		p.compiling = false

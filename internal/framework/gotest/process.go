@@ -2,7 +2,6 @@ package gotest
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,11 +31,14 @@ type testProcess struct {
 }
 
 type testCase struct {
-	name            string
-	outcome         classifier.Outcome
-	seconds         float64
-	start, end      int
-	running, paused bool
+	name       string
+	outcome    classifier.Outcome
+	seconds    float64
+	start, end int
+	// parallel says that it has paused at some time.
+	running, paused, parallel bool
+	// lastChild is the subtest that it started last.
+	lastChild *testCase
 	// hasFailedChild and hasRunningChild say that a subtest is to blame in its place.
 	hasFailedChild, hasRunningChild bool
 	output                          *testOutput
@@ -115,16 +117,31 @@ func (p *testProcess) progress(text []byte) bool {
 	p.events++
 	switch {
 	case verb == "RUN":
-		test.running, p.death = true, nil
+		test.running, p.death, p.complete = true, nil, false
+		p.endSibling(test)
 		if test.start == 0 {
 			test.start = p.events
 		}
 	case verb == "PAUSE":
-		test.paused = true
+		test.paused, test.parallel = true, true
 	case verb == "CONT" && test.paused:
 		test.paused, test.start = false, p.events
 	}
 	return true
+}
+
+// endSibling notes that a subtest's start means the end of the serial one before it,
+// whose verdict -v prints only with the parent's.
+func (p *testProcess) endSibling(test *testCase) {
+	ancestors := p.ancestors(test.name)
+	if len(ancestors) == 0 {
+		return
+	}
+	parent := ancestors[len(ancestors)-1]
+	if sibling := parent.lastChild; sibling != nil && sibling != test && sibling.running && !sibling.parallel {
+		sibling.running, sibling.end = false, p.events-1
+	}
+	parent.lastChild = test
 }
 
 func (p *testProcess) test(name string) *testCase {
@@ -141,10 +158,10 @@ func (p *testProcess) test(name string) *testCase {
 func (p *testProcess) result(verdict, name string, seconds float64) {
 	test := p.test(name)
 	p.events++
-	test.running, test.seconds = false, seconds
-	if test.start > 0 {
+	if test.running {
 		test.end = p.events
 	}
+	test.running, test.seconds, p.complete = false, seconds, false
 	p.current = test
 	switch {
 	case verdict == "FAIL":
@@ -172,7 +189,7 @@ func (p *testProcess) join(output string) []byte {
 
 // parseResult reads "--- FAIL: TestName (0.00s)", which may follow output without a line end.
 func parseResult(text []byte) (verdict, test string, seconds float64, ok bool) {
-	if len(text) < len("--- FAIL: Test (0s)") || text[len(text)-1] != ')' || text[len(text)-2] != 's' {
+	if len(text) < len("--- FAIL: Test (0s)") || text[len(text)-1] != ')' || text[len(text)-2] != 's' || text[len(text)-3] > '9' {
 		return "", "", 0, false
 	}
 	at := bytes.LastIndex(text, []byte("--- "))
@@ -199,68 +216,4 @@ func (p *testProcess) ancestors(name string) []*testCase {
 		}
 	}
 	return ancestors
-}
-
-// settle gives every failed test its Failure, once the binary has ended.
-func (p *testProcess) settle(unfinished framework.FailureKind) {
-	if !p.complete {
-		p.blame(unfinished)
-	}
-	for _, test := range p.tests {
-		if !test.failed() {
-			continue
-		}
-		if test.failure == nil {
-			test.failure = framework.NewFailure(test.output.report(test.name))
-		}
-		for _, ancestor := range p.ancestors(test.name) {
-			ancestor.hasFailedChild = true
-		}
-	}
-	slices.SortStableFunc(p.tests, func(a, b *testCase) int { return cmp.Compare(a.start, b.start) })
-	lastEnd := 0
-	for _, test := range p.tests {
-		if test.start > 0 && test.end == 0 {
-			test.end = p.events + 1
-		}
-		if isTopLevel(test) && !test.paused {
-			p.parallel = p.parallel || test.start > 0 && test.start < lastEnd
-			lastEnd = max(lastEnd, test.end)
-		}
-	}
-}
-
-func (p *testProcess) run(wanted []framework.Test) framework.Run {
-	run := framework.Run{Framework: name, Seconds: p.seconds, Parallel: p.parallel, Partial: !p.verbose && !p.empty}
-	if p.seed != "" {
-		run.Seeds = map[string]string{seedKey + p.scope: p.seed}
-	}
-	asked := map[string]bool{}
-	for _, test := range wanted {
-		asked[test.Name] = asked[test.Name] || sameScope(p.scope, test.Scope)
-	}
-	for _, test := range p.tests {
-		if asked[test.name] || p.reports(test) {
-			run.Results = append(run.Results, p.resultOf(test))
-		}
-	}
-	return run
-}
-
-func (p *testProcess) reports(test *testCase) bool {
-	if test.hasFailedChild {
-		return false
-	}
-	if isTopLevel(test) || test.failed() {
-		return true
-	}
-	ancestors := p.ancestors(test.name)
-	return len(ancestors) > 0 && ancestors[len(ancestors)-1].hasFailedChild
-}
-
-func (p *testProcess) resultOf(test *testCase) framework.Result {
-	return framework.Result{
-		Test:    framework.Test{Framework: name, Scope: p.scope, Name: test.name},
-		Outcome: test.outcome, Seconds: test.seconds, Start: test.start, End: test.end, Failure: test.failure,
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -35,6 +36,9 @@ func Decode(log io.Reader) (Text, error) {
 	if text, ok := log.(Text); ok {
 		return text, nil
 	}
+	if knownSize(log) > MaxBytes {
+		return Text{}, ErrTooLarge
+	}
 	for layer := 0; ; layer++ {
 		buffered := bufio.NewReaderSize(&limited{from: log, left: MaxBytes}, sniffSize)
 		head, err := buffered.Peek(sniffSize)
@@ -53,6 +57,19 @@ func Decode(log io.Reader) (Text, error) {
 		}
 		log = gunzipped{unpacked}
 	}
+}
+
+// knownSize returns the size of a file or buffer, and 0 for a stream.
+func knownSize(log io.Reader) int64 {
+	switch sized := log.(type) {
+	case interface{ Size() int64 }:
+		return sized.Size()
+	case fs.File:
+		if info, err := sized.Stat(); err == nil {
+			return info.Size()
+		}
+	}
+	return 0
 }
 
 func decodeText(log *bufio.Reader, head []byte) (Text, error) {

@@ -42,11 +42,14 @@ const (
 const sessionStarts = "test session starts"
 
 func (p *parser) Line(number int, text []byte) bool {
+	if s := p.session; s != nil && s.captured && s.nested == nil && p.depth < maxDepth && opensSession(text) {
+		s.nested = &parser{depth: p.depth + 1}
+	}
 	if p.session != nil && p.session.nested != nil {
 		return p.nestedLine(number, text)
 	}
 	if title, ok := sectionTitle(text); ok {
-		return p.title(number, title)
+		return p.title(number, title, text)
 	}
 	if closing, ok := quietTotals(text); ok && (p.session == nil || !p.session.captured || !p.session.announced) {
 		p.close(number, closing)
@@ -73,7 +76,9 @@ func (p *parser) End(unfinished framework.FailureKind) []framework.Found {
 
 // sectionTitle reads a rule of "=". The first may follow output that has no line end.
 func sectionTitle(text []byte) (string, bool) {
-	text = bytes.TrimRight(text, " ")
+	for len(text) > 0 && text[len(text)-1] == ' ' {
+		text = text[:len(text)-1]
+	}
 	if len(text) == 0 || text[len(text)-1] != '=' {
 		return "", false
 	}
@@ -83,7 +88,7 @@ func sectionTitle(text []byte) (string, bool) {
 	return ruleTitle(text, '=')
 }
 
-func (p *parser) title(number int, title string) bool {
+func (p *parser) title(number int, title string, text []byte) bool {
 	s := p.session
 	if closing, ok := parseTotals(title); ok {
 		p.close(number, closing)
@@ -91,9 +96,6 @@ func (p *parser) title(number int, title string) bool {
 	}
 	next, known := sectionOf(title)
 	switch {
-	case s != nil && s.captured && title == sessionStarts && p.depth < maxDepth:
-		s.nested = &parser{depth: p.depth + 1}
-		return p.nestedLine(number, []byte("= "+title+" ="))
 	case title == sessionStarts:
 		p.finish(framework.Crash)
 		p.session = newSession(number)
@@ -104,9 +106,10 @@ func (p *parser) title(number int, title string) bool {
 	case s == nil:
 		p.session = newSession(number)
 	case !known && s.section != inOther:
-		return s.line([]byte("= " + title + " =")) // A test printed it.
+		return s.line(text) // A test printed it.
 	}
 	p.session.enter(next)
+	p.session.width = len(text)
 	return true
 }
 
@@ -162,6 +165,12 @@ func (p *parser) finish(unfinished framework.FailureKind) {
 	}
 }
 
+// opensSession says whether a line is the header of a session, or the dots of a quiet one.
+func opensSession(text []byte) bool {
+	title, _ := sectionTitle(text)
+	return title == sessionStarts || bytes.HasSuffix(text, []byte("[100%]")) && dotsLine.Match(text)
+}
+
 // isProgress says whether a line surely comes from a session that is running tests.
 func isProgress(text []byte) bool {
 	switch {
@@ -175,7 +184,9 @@ func isProgress(text []byte) bool {
 	case bytes.HasSuffix(text, []byte("%]")):
 		return dotsLine.Match(text)
 	}
-	return bytes.Contains(text[:min(len(text), 100)], []byte(fatalError))
+	// The message is the name of a signal: "Aborted", "Bus error", "Segmentation fault" and so on.
+	last := text[len(text)-1]
+	return (last == 'd' || last == 'r' || last == 't' || last == 'n') && bytes.Contains(text, []byte(fatalError))
 }
 
 func startsWithVerdict(_, rest string) bool { return leadingVerdict.MatchString(rest) }

@@ -40,6 +40,8 @@ type session struct {
 	titles map[string]bool
 	// captured says that the lines are a test's own output.
 	captured bool
+	// width is that of pytest's rules, which tells them from those that tests print.
+	width int
 	// oneLiners are the reports of --tb=line, which name no test.
 	oneLiners   []*block
 	uncollected framework.Excerpt
@@ -275,13 +277,4 @@ func (s *session) splitEntry(entry string) (id, rest string) {
 		message = " - " + message
 	}
 	return strings.TrimSpace(id), message
-}
-
-// adopt takes over the failures of a run that was mistaken for a quoted one.
-func (s *session) adopt(run framework.Run) {
-	for _, result := range run.Failed() {
-		if s.titles[headline(result.Name)] {
-			s.test(result.Name).outcome = classifier.Failed
-		}
-	}
 }
