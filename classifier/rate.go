@@ -23,12 +23,3 @@ func (t Tally) Rate() Rate {
 	}
 	return r
 }
-
-func (t *Tally) add(failed bool) {
-	t.Runs++
-	if failed {
-		t.Failed++
-	}
-}
-
-func (t Tally) passed() int { return t.Runs - t.Failed }

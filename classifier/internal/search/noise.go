@@ -1,0 +1,83 @@
+package search
+
+import (
+	"math"
+
+	"github.com/retrial-ci/retrial/classifier/internal/stats"
+)
+
+// regime is one guess at how often a run hits with the cause and without it.
+type regime struct {
+	with, without float64
+	// The logs of the prior and of the four outcomes' probabilities.
+	prior, hitWith, missWith, hitWithout, missWithout float64
+}
+
+// noise scores spans by the runs that cover them, over all regimes.
+type noise struct {
+	regimes []regime
+	total   stats.Count
+	known   map[stats.Count]*fit
+}
+
+// fit is how well the spans with one count of covering runs explain all runs.
+type fit struct {
+	log float64
+	// with and without are the chances of a hit in a run that covers the span, or does not.
+	with, without               float64
+	entropyWith, entropyWithout float64
+}
+
+func newNoise(whole, empty, total stats.Count) *noise {
+	type share struct{ rate, weight float64 }
+	n := &noise{total: total, known: map[stats.Count]*fit{}}
+	for _, fires := range []share{{0.999, 0.62}, {0.9, 0.10}, {0.7, 0.06}, {0.5, 0.10}, {0.3, 0.09}, {0.12, 0.03}} {
+		for _, back := range []share{{0.0005, 0.88}, {0.02, 0.10}, {0.2, 0.02}} {
+			with := 1 - (1-fires.rate)*(1-back.rate)
+			n.regimes = append(n.regimes, regime{
+				with: with, without: back.rate,
+				prior:   math.Log(fires.weight*back.weight) + whole.LogLikelihood(with) + empty.LogLikelihood(back.rate),
+				hitWith: math.Log(with), missWith: math.Log(1 - with),
+				hitWithout: math.Log(back.rate), missWithout: math.Log(1 - back.rate),
+			})
+		}
+	}
+	return n
+}
+
+// weigh returns each regime's probability for a span, and the span's log likelihood.
+func (n *noise) weigh(covered stats.Count) ([]float64, float64) {
+	hits, misses := float64(covered.Hits), float64(covered.Misses())
+	otherHits, otherMisses := float64(n.total.Hits)-hits, float64(n.total.Misses())-misses
+	weights := make([]float64, len(n.regimes))
+	for i, r := range n.regimes {
+		weights[i] = r.prior + hits*r.hitWith + misses*r.missWith + otherHits*r.hitWithout + otherMisses*r.missWithout
+	}
+	return weights, stats.Normalize(weights)
+}
+
+func (n *noise) fit(covered stats.Count) *fit {
+	if f, ok := n.known[covered]; ok {
+		return f
+	}
+	weights, log := n.weigh(covered)
+	f := &fit{log: log}
+	for i, r := range n.regimes {
+		f.with += weights[i] * r.with
+		f.without += weights[i] * r.without
+	}
+	f.entropyWith, f.entropyWithout = stats.Entropy(f.with), stats.Entropy(f.without)
+	n.known[covered] = f
+	return f
+}
+
+// odds compares "the cause was present" with "it was not" for some further runs.
+func (n *noise) odds(covered, further stats.Count) float64 {
+	weights, _ := n.weigh(covered)
+	var present, missing float64
+	for i, r := range n.regimes {
+		present += weights[i] * math.Exp(further.LogLikelihood(r.with))
+		missing += weights[i] * math.Exp(further.LogLikelihood(r.without))
+	}
+	return present / missing
+}

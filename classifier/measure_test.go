@@ -1,0 +1,116 @@
+package classifier_test
+
+import (
+	"slices"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/classifier/internal/sim"
+)
+
+// verdictScore is how a policy did on draws from a population. Shares are in percent.
+type verdictScore struct {
+	right, cost, runs float64
+	// stated and observed are the mean confidence and the accuracy of the verdicts given.
+	stated, observed float64
+	// bands holds the same for confidences below 0.95, below 0.99, and above.
+	bands           [3]band
+	realCalledFlaky int
+}
+
+type band struct{ n, stated, right float64 }
+
+// policy reaches a verdict in a world, and says how sure it is.
+type policy func(*sim.World) (classifier.Verdict, float64)
+
+// untilVerdict runs the classifier until it stops or turns to the search for a cause.
+func untilVerdict(w *sim.World) (classifier.Verdict, float64) {
+	for {
+		p, ok := classifier.Next(w.Evidence)
+		if !ok || p.Kind == classifier.KindSubset {
+			f := classifier.Findings(w.Evidence)[0]
+			return f.Verdict, f.Confidence
+		}
+		w.Run(p)
+	}
+}
+
+func scoreVerdicts(p sim.Population, decide policy, draws int) verdictScore {
+	var s verdictScore
+	for seed := range draws {
+		w, truth := p.Draw(uint64(seed))
+		verdict, confidence := decide(w)
+		s.cost += w.Spent() / float64(draws)
+		s.runs += float64(len(w.Evidence.Trials)) / float64(draws)
+		if truth == classifier.Real && verdict == classifier.Flaky {
+			s.realCalledFlaky++
+		}
+		if verdict == classifier.Inconclusive {
+			continue
+		}
+		at, _ := slices.BinarySearch([]float64{0.95, 0.99}, confidence)
+		b := &s.bands[at]
+		b.n++
+		b.stated += 100 * confidence
+		if verdict == truth {
+			b.right += 100
+		}
+	}
+	var all band
+	for _, b := range s.bands {
+		all = band{all.n + b.n, all.stated + b.stated, all.right + b.right}
+	}
+	s.right, s.stated, s.observed = all.right/float64(draws), all.stated/all.n, all.right/all.n
+	return s
+}
+
+// searchScore is how a search did. Shares are in percent.
+type searchScore struct {
+	exact, innocent, runs float64
+	p99                   int
+}
+
+// searcher names culprits in a world, and says how many runs that took.
+type searcher func(*sim.World) (culprits []classifier.TestID, runs int)
+
+// fromVerdict measures the search by itself, as the baselines are: it starts
+// from trials that show the verdict, and counts every run after them.
+func fromVerdict(w *sim.World) ([]classifier.TestID, int) {
+	for {
+		p, ok := classifier.Next(w.Evidence)
+		if !ok {
+			// The verdict was missed, which the verdict figures count. Draw the opening trials again.
+			w.Evidence.Trials = nil
+			continue
+		}
+		if p.Kind == classifier.KindSubset {
+			break
+		}
+		w.Run(p)
+	}
+	opening := len(w.Evidence.Trials)
+	return w.Finish()[0].Culprits, len(w.Evidence.Trials) - opening
+}
+
+// fromStart measures the whole investigation, verdict included.
+func fromStart(w *sim.World) ([]classifier.TestID, int) {
+	return w.Finish()[0].Culprits, len(w.Evidence.Trials)
+}
+
+func scoreSearch(p sim.Pollution, find searcher, draws int) searchScore {
+	var exact, innocent, total int
+	var all []int
+	for seed := range draws {
+		w, truth := p.Draw(uint64(seed))
+		named, runs := find(w)
+		all, total = append(all, runs), total+runs
+		if slices.Equal(named, truth) {
+			exact++
+		}
+		if slices.ContainsFunc(named, func(id classifier.TestID) bool { return !slices.Contains(truth, id) }) {
+			innocent++
+		}
+	}
+	slices.Sort(all)
+	n := float64(draws)
+	return searchScore{100 * float64(exact) / n, 100 * float64(innocent) / n, float64(total) / n, all[draws*99/100]}
+}

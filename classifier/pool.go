@@ -1,0 +1,167 @@
+package classifier
+
+import (
+	"cmp"
+	"slices"
+)
+
+// How many neighbours a search beside the test considers: in all, and by
+// nearness alone when overlaps are known.
+const maxNeighbours, nearNeighbours = 96, 4
+
+// clues are the facts about a candidate that make it a likelier culprit, weakest first.
+const (
+	clueScope = 1 << iota
+	clueFile
+	clueChanged
+	clueFailed
+	clueSuspect
+	clueSets
+)
+
+// row is a pool of candidates in the order of the search.
+type row struct {
+	// pool is in running order. places[i] is where in it the i-th likeliest stands.
+	pool    []TestID
+	places  []int
+	weights []float64
+}
+
+func (q *inquiry) clues(id TestID) (set uint8) {
+	t, victim := &q.Tests[id], &q.Tests[q.Test]
+	for bit, holds := range [...]bool{
+		t.Scope != "" && t.Scope == victim.Scope, t.File != "" && t.File == victim.File, t.Changed, q.failed[id], t.Suspect,
+	} {
+		if holds {
+			set |= 1 << bit
+		}
+	}
+	return set
+}
+
+// arrange orders a pool by its clues and then by nearness, the last test being
+// the nearest. Each clue shares a fixed weight among those who have it, so a
+// rare clue counts for much and one that every test has counts for nothing.
+func (q *inquiry) arrange(pool []TestID) row {
+	sets := make([]uint8, len(pool))
+	var sizes [clueSets]int
+	for i, id := range pool {
+		sets[i] = q.clues(id)
+		sizes[sets[i]]++
+	}
+	var bonus [clueSets]float64
+	for bit, weight := range [...]float64{2, 0.8, 0.8, 0.8, 2} {
+		holders := 0
+		for set, n := range sizes {
+			holders += n * (set >> bit & 1)
+		}
+		for set := range bonus {
+			if set>>bit&1 == 1 && holders > 0 && holders < len(pool) {
+				bonus[set] += weight / float64(holders)
+			}
+		}
+	}
+	var next [clueSets]int
+	for set := clueSets - 2; set >= 0; set-- {
+		next[set] = next[set+1] + sizes[set+1]
+	}
+	r := row{pool: pool, places: make([]int, len(pool)), weights: make([]float64, len(pool))}
+	for i := range slices.Backward(pool) {
+		at := next[sets[i]]
+		next[sets[i]]++
+		r.places[at] = i
+		r.weights[at] = 1/float64(len(pool)) + 0.04/float64(len(pool)-i) + bonus[sets[i]]
+	}
+	return r
+}
+
+// tests returns the members of a row in running order.
+func (r row) tests(members []int) []TestID {
+	chosen := make([]bool, len(r.pool))
+	for _, m := range members {
+		chosen[r.places[m]] = true
+	}
+	tests := make([]TestID, 0, len(members)+1)
+	for i, id := range r.pool {
+		if chosen[i] {
+			tests = append(tests, id)
+		}
+	}
+	return tests
+}
+
+// withImports puts in front the modules that no test of the pool would load.
+func (q *inquiry) withImports(pool []TestID) []TestID {
+	if len(q.suite.Imports) == 0 {
+		return pool
+	}
+	file := q.Tests[q.Test].File
+	loaded := map[string]bool{file: true}
+	for _, id := range pool {
+		if q.Tests[id].File != file {
+			file = q.Tests[id].File
+			loaded[file] = true
+		}
+	}
+	var imports []TestID
+	for _, id := range q.suite.Imports {
+		if q.hasTest(id) && !loaded[q.Tests[id].File] {
+			imports = append(imports, id)
+		}
+	}
+	return q.distinct(append(imports, pool...))
+}
+
+// withoutCrashers drops the tests that ended a subset before the failed test could run.
+func (q *inquiry) withoutCrashers(pool []TestID) []TestID {
+	for i := range q.seen {
+		s := &q.seen[i]
+		if !s.own || s.Kind != KindSubset || s.ran() || s.Base || s.Void != "" && !cutShort(s.Trial) {
+			continue
+		}
+		for _, r := range slices.Backward(s.Results) {
+			if r.Outcome == Failed {
+				pool = slices.DeleteFunc(pool, func(id TestID) bool { return id == r.Test })
+			}
+			if r.Outcome != NotRun {
+				break
+			}
+		}
+	}
+	return pool
+}
+
+// neighbours lists the tests that ran at the same time as the failed one in the
+// given runs, the likeliest last. Without overlaps, nearness stands in for them.
+func (q *inquiry) neighbours(runs ...[]Result) []TestID {
+	score := map[TestID]float64{}
+	for _, run := range runs {
+		at := q.place(run)
+		if at < 0 {
+			continue
+		}
+		victim := &run[at]
+		reach := maxNeighbours
+		if victim.End > victim.Start {
+			reach = nearNeighbours
+		}
+		for i := range run {
+			r, distance := &run[i], max(i-at, at-i)
+			if !q.hasTest(r.Test) || r.Test == q.Test || r.Outcome == NotRun || r.Outcome == Skipped {
+				continue
+			}
+			if r.Start < victim.End && victim.Start < r.End {
+				score[r.Test] += 2
+			}
+			if distance <= reach {
+				score[r.Test] += 1 / float64(distance+1)
+			}
+		}
+	}
+	pool := make([]TestID, 0, len(score))
+	for id := range score {
+		pool = append(pool, id)
+	}
+	slices.SortFunc(pool, func(a, b TestID) int { return cmp.Or(cmp.Compare(score[a], score[b]), cmp.Compare(a, b)) })
+	return pool[max(len(pool)-maxNeighbours, 0):]
+}
