@@ -1,0 +1,227 @@
+package snapshot
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// scanner reads the roots. Where nothing has changed it costs one stat for each
+// entry, and returns the nodes that it was given.
+type scanner struct {
+	store *Store
+	// save says to copy new content into the store.
+	save  bool
+	began time.Time
+	// parents maps folders to the excluded names in them.
+	parents map[string][]string
+	// spare holds a token for each folder that is being read on a goroutine of its own.
+	spare chan struct{}
+
+	mu  sync.Mutex
+	err error
+}
+
+func (s *Store) scan(save bool) ([]*node, error) {
+	sc := &scanner{store: s, save: save, began: time.Now(), parents: map[string][]string{}, spare: make(chan struct{}, 2*min(runtime.GOMAXPROCS(0), 8))}
+	for path := range s.excluded {
+		dir := filepath.Dir(path)
+		sc.parents[dir] = append(sc.parents[dir], filepath.Base(path))
+	}
+	trees := make([]*node, len(s.roots))
+	for i, root := range s.roots {
+		var known *node
+		if s.known != nil {
+			known = s.known[i]
+		}
+		if !s.excluded[root] {
+			trees[i] = sc.entry(place{unix.AT_FDCWD, "", root}, known)
+		}
+	}
+	return trees, sc.err
+}
+
+// place is a name in an open folder.
+type place struct {
+	fd        int
+	dir, name string
+}
+
+func (p place) path() string { return filepath.Join(p.dir, p.name) }
+
+// entry returns nil for what is gone, and on an error.
+func (sc *scanner) entry(at place, known *node) *node {
+	st, err := statAt(at.fd, at.name)
+	if err != nil {
+		return sc.fail(at, err)
+	}
+	if known != nil && known.Stat.kind() != st.kind() {
+		known = nil
+	}
+	if known != nil && known.Settled && known.Stat == st && !known.isDir() {
+		return known
+	}
+	n := &node{Name: at.name, Stat: st, Settled: st.settledAt(sc.began)}
+	switch st.kind() {
+	case unix.S_IFDIR:
+		n, err = sc.folder(at, n, known)
+	case unix.S_IFREG:
+		err = sc.file(at, n, known)
+	case unix.S_IFLNK:
+		n.Target, err = os.Readlink(at.path())
+	}
+	if errors.Is(err, fs.ErrPermission) && int(st.UID) != os.Geteuid() {
+		return &node{Name: at.name, Stat: st, Opaque: true}
+	}
+	if err != nil {
+		return sc.fail(at, err)
+	}
+	return n
+}
+
+func (sc *scanner) fail(at place, err error) *node {
+	if _, statErr := statAt(at.fd, at.name); errors.Is(statErr, fs.ErrNotExist) {
+		return nil
+	}
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	if sc.err == nil {
+		sc.err = &fs.PathError{Op: "read", Path: at.path(), Err: err}
+	}
+	return nil
+}
+
+func (sc *scanner) failed() bool {
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	return sc.err != nil
+}
+
+func (sc *scanner) file(at place, n, known *node) error {
+	sameSize := known != nil && known.Content.saved() && known.Content.Size == n.Stat.Size
+	if !sameSize && !sc.save || sc.failed() {
+		return nil
+	}
+	defer lend(at, n.Stat, unix.S_IRUSR)()
+	file, err := openAt(at, unix.O_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if sameSize {
+		if same, err := sc.store.objects.equal(known.Content, file); same || err != nil {
+			n.Content = known.Content
+			return err
+		}
+	}
+	if sc.save {
+		n.Content, err = sc.store.objects.save(file, n.Stat.Size)
+	}
+	return err
+}
+
+func (sc *scanner) folder(at place, n, known *node) (*node, error) {
+	defer lend(at, n.Stat, unix.S_IRUSR|unix.S_IXUSR)()
+	dir, err := openAt(at, unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	unchanged := known != nil && known.Settled && known.Stat == n.Stat
+	var expected []*node
+	if known != nil {
+		expected = known.Children
+	}
+	if !unchanged {
+		if expected, err = sc.list(dir, at.path(), expected); err != nil {
+			return nil, err
+		}
+	}
+	n.Children = sc.children(int(dir.Fd()), at.path(), expected)
+	if unchanged && slices.Equal(n.Children, known.Children) {
+		return known, nil
+	}
+	return n, nil
+}
+
+// list returns a node for each name in a folder: the known one, or one with only the name.
+func (sc *scanner) list(dir *os.File, path string, known []*node) ([]*node, error) {
+	names, err := dir.Readdirnames(-1)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(names)
+	listed := make([]*node, 0, len(names))
+	for _, name := range names {
+		for len(known) > 0 && known[0].Name < name {
+			known = known[1:]
+		}
+		switch {
+		case slices.Contains(sc.store.excludedNames, name):
+			sc.mu.Lock()
+			sc.store.excluded[filepath.Join(path, name)] = true
+			sc.mu.Unlock()
+		case len(known) > 0 && known[0].Name == name:
+			listed = append(listed, known[0])
+		default:
+			listed = append(listed, &node{Name: name})
+		}
+	}
+	return listed, nil
+}
+
+func (sc *scanner) children(fd int, path string, expected []*node) []*node {
+	children := make([]*node, len(expected))
+	excluded := sc.parents[path]
+	var group sync.WaitGroup
+	for i, known := range expected {
+		switch at := (place{fd, path, known.Name}); {
+		case slices.Contains(excluded, known.Name):
+		case (known.isDir() || sc.save && known.Stat.Mode == 0) && sc.claim():
+			group.Go(func() {
+				children[i] = sc.entry(at, known)
+				<-sc.spare
+			})
+		default:
+			children[i] = sc.entry(at, known)
+		}
+	}
+	group.Wait()
+	return slices.DeleteFunc(children, func(n *node) bool { return n == nil })
+}
+
+func (sc *scanner) claim() bool {
+	select {
+	case sc.spare <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func openAt(at place, flags int) (*os.File, error) {
+	for {
+		fd, err := unix.Openat(at.fd, at.name, flags|unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err == nil {
+			return os.NewFile(uintptr(fd), at.path()), nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return nil, err
+		}
+	}
+}
+
+// lend gives the owner permissions that an entry lacks, until the result is called.
+func lend(at place, st stat, needed uint32) (giveBack func()) {
+	if st.Mode&needed == needed || os.Geteuid() == 0 || unix.Fchmodat(at.fd, at.name, st.permissions()|needed, 0) != nil {
+		return func() {}
+	}
+	return func() { _ = unix.Fchmodat(at.fd, at.name, st.permissions(), 0) }
+}
