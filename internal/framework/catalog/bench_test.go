@@ -30,7 +30,7 @@ func writeGoogleTestLog(b *testing.B, tests int) (path string, size int64) {
 		name := fmt.Sprintf("rc_mlx5/test_ucp_tag_%d.send_recv_unexpected/%d", i/100, i%100)
 		line("[ RUN      ] %s", name)
 		for step := range 6 {
-			line("[     INFO ] step %d: endpoint 0x7f3a%08x sent %d bytes over mlx5_0:1 in 0.%03d ms", step, i, i*64, i%1000)
+			line("[     INFO ] step %d: endpoint 0x7f3a%08x sent %d bytes to its peer over mlx5_0:1 in 0.%03d ms", step, i, i*64, i%1000)
 		}
 		if i%1000 == 999 {
 			line("test_ucp_tag.cc:212: Failure\nError: Connection reset by remote peer")

@@ -11,11 +11,15 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework/ctest"
 	"github.com/retrial-ci/retrial/internal/framework/gotest"
 	"github.com/retrial-ci/retrial/internal/framework/gtest"
+	"github.com/retrial-ci/retrial/internal/framework/junit"
 	"github.com/retrial-ci/retrial/internal/framework/lit"
 	"github.com/retrial-ci/retrial/internal/framework/logtext"
 	"github.com/retrial-ci/retrial/internal/framework/pytest"
 	"github.com/retrial-ci/retrial/internal/framework/unittest"
 )
+
+// sniffSize is how far into a file the root element of a JUnit report is looked for.
+const sniffSize = 16 << 10
 
 type entry struct {
 	driver    framework.Driver
@@ -42,6 +46,13 @@ func Parse(input io.Reader, extra ...framework.Parser) ([]framework.Run, error) 
 	text, err := logtext.Decode(input)
 	if err != nil {
 		return nil, err
+	}
+	if head, _ := text.Peek(sniffSize); junit.Sniff(head) { // Reading meets any error again.
+		run, err := junit.Parse(text)
+		if err != nil {
+			return nil, err
+		}
+		return []framework.Run{run}, nil
 	}
 	return framework.Scan(text, slices.Concat(extra, Parsers())...)
 }

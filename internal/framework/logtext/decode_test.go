@@ -2,6 +2,7 @@ package logtext
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -28,6 +29,15 @@ func TestWhatOnlyLooksLikeAPrefixStays(t *testing.T) {
 	splitter := NewSplitter(func(line Line) { got = append(got, string(line.Text)) })
 	_, _ = splitter.Write([]byte(strings.Join(want, "\n")))
 	if splitter.Flush(); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestOpenMPIsCutLinesAreMended(t *testing.T) {
+	var got []string
+	splitter := NewSplitter(func(line Line) { got = append(got, fmt.Sprint(line.Rank, " ", string(line.Text))) })
+	_, _ = splitter.Write([]byte("[1,0]<stdout>:test_a [1,1]<stdout>:test_a [1,0]<stdout>:PASSED\n[1,1]<stdout>:FAILED\n[1,1]<stdout>:test_b [1,0]<stderr>:gone\n"))
+	if splitter.Flush(); !slices.Equal(got, []string{"0 test_a PASSED", "1 test_a FAILED", "0 gone", "1 test_b "}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -77,22 +77,6 @@ func buildStep(text []byte) int {
 	return n
 }
 
-// slurmLabel measures the "3: " of srun --label. CTest marks its tests' output alike,
-// but from 1, so labels count only once rank 0 has started a test framework.
-func (s *Splitter) slurmLabel(text []byte) (length, rank int) {
-	padding := len(text) - len(bytes.TrimLeft(text, " "))
-	rank, digits := number(text[padding:])
-	if length = padding + digits; digits == 0 || length > 5 || !hasPrefix(text[length:], ": ") && string(text[length:]) != ":" {
-		return 0, NoRank
-	}
-	length = withSpace(text, length+1)
-	opens := hasPrefix(text[length:], "[==========]") || hasPrefix(text[length:], "Running main()") || hasPrefix(text[length:], "=====")
-	if s.labelled = s.labelled || rank == 0 && opens; !s.labelled {
-		return 0, NoRank
-	}
-	return length, rank
-}
-
 // bracketedTimestamp measures "[2026-01-02T15:04:05Z] " and "[15:04:05] ".
 func bracketedTimestamp(text []byte) int {
 	n := 1 + timeLength(text[1:])
@@ -122,39 +106,6 @@ func timeLength(text []byte) int {
 		}
 	}
 	return n
-}
-
-// rankTag measures Open MPI's "[1,0]<stdout>:", MPICH's "[0] " and torchrun's
-// "[rank0]:" or "[default0]:".
-func rankTag(text []byte) (length, rank int) {
-	if len(text) < 3 || text[1] == ' ' {
-		return 0, NoRank
-	}
-	end := bytes.IndexByte(text[:min(len(text), 96)], ']')
-	start := end
-	for start > 0 && isDigit(text[start-1]) {
-		start--
-	}
-	if start == end || end-start > 6 {
-		return 0, NoRank
-	}
-	rank, _ = number(text[start:end])
-	label, after := string(text[1:start]), text[end+1:]
-	switch {
-	case hasPrefix(after, "<stdout>:"), hasPrefix(after, "<stderr>:"):
-		length = end + 1 + len("<stdout>:")
-		if bytes.IndexByte(text[:end], '@') >= 0 { // Open MPI 5 names the job and adds a space.
-			length = withSpace(text, length)
-		}
-		return length, rank
-	case label == "" && (len(after) == 0 || after[0] == ' '):
-		return withSpace(text, end+1), rank
-	case label == "rank" && hasPrefix(after, ":"):
-		return withSpace(text, end+2), NoRank // PyTorch marks only tracebacks so.
-	case label == "default" && hasPrefix(after, ":"):
-		return end + 2, rank
-	}
-	return 0, NoRank
 }
 
 // cutCommand reads the notes of GitHub Actions. A problem matcher puts "##[error]"

@@ -41,6 +41,8 @@ type Splitter struct {
 	pending, plain []byte
 	// oneSpace and labelled are what earlier lines have shown of the prefixes.
 	oneSpace, labelled bool
+	// unfinished holds each rank's output since its last line end.
+	unfinished map[int][]byte
 }
 
 // NewSplitter returns a Splitter that calls emit for each line.
@@ -60,15 +62,20 @@ func (s *Splitter) Write(text []byte) (int, error) {
 			s.clean(rest[:end])
 		default:
 			s.hold(rest[:end])
-			s.Flush()
+			s.endLine()
 		}
 		rest = rest[end+1:]
 	}
 	return len(text), nil
 }
 
-// Flush emits a last line that has no line end.
+// Flush emits the last lines, which have no line end.
 func (s *Splitter) Flush() {
+	s.endLine()
+	s.flushRanks()
+}
+
+func (s *Splitter) endLine() {
 	if len(s.pending) > 0 {
 		s.shorten()
 		s.clean(s.pending)
@@ -104,6 +111,9 @@ func (s *Splitter) clean(text []byte) {
 		text = text[:len(text)-1]
 	}
 	text, rank := s.cutPrefixes(text)
+	if rank != NoRank {
+		text, rank = s.rejoin(text, rank)
+	}
 	for {
 		end := bytes.IndexByte(text, '\r')
 		if end < 0 {
@@ -118,7 +128,10 @@ func (s *Splitter) clean(text []byte) {
 		}
 	}
 	text, boundary := cutCommand(text)
-	s.labelled = s.labelled && boundary == 0
+	if boundary != 0 {
+		s.flushRanks()
+		s.labelled = false
+	}
 	s.emit(Line{Text: text, Rank: rank, Boundary: boundary})
 }
 
