@@ -155,7 +155,17 @@ func TestAScriptThatCallsPytest(t *testing.T) {
 	if !(Driver{}).Recognize(job.Command) {
 		t.Fatal("not recognized")
 	}
-	ft.Expect(t, ft.Run(t, Driver{}, job, selecting(classifier.KindAlone, orders+"test_precision")), orders+"test_precision passed")
+	write(t, job, "tests/test_env.py", "import os\ndef test_env(): assert not os.environ['PYTEST_ADDOPTS'].strip()\n")
+	subset := selecting(classifier.KindSubset, orders+"test_precision", "tests/test_env.py::test_env")
+	ft.Expect(t, ft.Run(t, Driver{}, job, subset), orders+"test_precision passed", "tests/test_env.py::test_env passed")
+}
+
+func TestARetryCountsByItsLastAttempt(t *testing.T) {
+	job := shop(t, pytest9(t), "-p", "no:randomly", "--reruns", "1", "test_retry.py")
+	write(t, job, "test_retry.py", "tries = []\ndef test_second():\n tries.append(1)\n assert len(tries) > 1\ndef test_never(): assert False\n"+
+		"def test_parts(subtests):\n with subtests.test(): assert False\n")
+	ft.Expect(t, ft.Run(t, Driver{}, job, selecting(classifier.KindSuite)),
+		"test_retry.py::test_second passed", "test_retry.py::test_never failed", "test_retry.py::test_parts failed")
 }
 
 func TestACollectionErrorIsABuildError(t *testing.T) {

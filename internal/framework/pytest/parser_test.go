@@ -104,4 +104,9 @@ func TestWorkersGiveLanesAndOverlap(t *testing.T) {
 	}
 }
 
+func TestACrashBeatsAPrintedVerdict(t *testing.T) {
+	run := scan(t, []byte("= test session starts =\na.py::test_a warm-up PASSED\nFatal Python error: Aborted\n"))
+	ft.Expect(t, run, "a.py::test_a crash")
+}
+
 func FuzzParser(f *testing.F) { ft.Fuzz(f, NewParser, "testdata/logs/*") }

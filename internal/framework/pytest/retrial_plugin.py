@@ -23,7 +23,7 @@ SERIAL = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
 UNSHUFFLED = {
     "randomly_reorganize": False,
     "random_order_enabled": False,
-    "random_order_bucket": "default:module",
+    "random_order_bucket": "none",
     "reverse": False,
     "failedfirst": False,
     "newfirst": False,
@@ -108,8 +108,6 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, None]:
         override(config, SERIAL)
     if PLAN.default_order or PLAN.tests:
         override(config, {**UNSHUFFLED, **UNSHARDED})
-        # A seed on the command line would turn this plugin on again.
-        override(config, {"random_order_bucket": "none"})
     if PLAN.serial or PLAN.default_order or PLAN.tests:
         override(config, EXHAUSTIVE)
     if PLAN.listing:
@@ -195,6 +193,17 @@ class Recorder:
             elif wanted.count("::") == 1 and "[" not in wanted:
                 chosen.update((item, None) for name, item in by_id.items() if loosely(name) == loosely(wanted))
         return chosen
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, None]:
+        """Keeps a pytest that a test starts from loading this plugin, and with it the plan."""
+        options = os.environ.get("PYTEST_ADDOPTS", "")
+        hide = self.runs_tests() and f"-p {__name__}" in options
+        if hide:
+            os.environ["PYTEST_ADDOPTS"] = options.rpartition(f"-p {__name__}")[0]
+        yield
+        if hide:
+            os.environ["PYTEST_ADDOPTS"] = options
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:

@@ -146,7 +146,9 @@ func (s *session) blame(unfinished framework.FailureKind) {
 	}
 	var running []*testCase
 	for _, test := range s.tests {
-		if test.outcome == classifier.NotRun && (s.parallel || test == s.current) {
+		// A test can die in its teardown, or after printing what looks like its verdict.
+		died := !s.parallel && test == s.current && test.failure == nil && strings.HasPrefix(s.death.message, fatalError)
+		if died || test.outcome == classifier.NotRun && (s.parallel || test == s.current) {
 			running = append(running, test)
 		}
 	}

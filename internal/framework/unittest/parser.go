@@ -136,7 +136,9 @@ func (p *parser) verdict(text []byte) {
 	}
 	result := &p.results[p.index[p.open]]
 	switch word := string(match[1]); {
-	case word == "FAIL", word == "ERROR", word == "unexpected success":
+	case word == "unexpected success": // Before Python 3.11 it has no report.
+		result.Outcome, result.Failure = classifier.Failed, framework.NewFailure(framework.Report{Message: word})
+	case word == "FAIL", word == "ERROR":
 		result.Outcome = classifier.Failed
 	case result.Outcome == classifier.Failed:
 	case word == "ok":
