@@ -28,6 +28,8 @@ type call struct {
 	credential string
 	token      *token
 	repo       *Repo
+	// lost says that the reply will not be sent.
+	lost bool
 }
 
 type reply struct {
@@ -74,6 +76,9 @@ func (s *Server) serveAPI(w http.ResponseWriter, r *http.Request) {
 		s.calls[c.route.name]++
 		answer = c.answer().encoded()
 	}))
+	if c.lost {
+		panic(http.ErrAbortHandler)
+	}
 	answer.write(w, r)
 }
 
@@ -98,7 +103,7 @@ func (c *call) answer() reply {
 	if refusal := c.authorize(); refusal.status != 0 {
 		return refusal
 	}
-	return c.route.handle(c)
+	return c.attempt()
 }
 
 // authorize returns a refusal, or the zero reply.

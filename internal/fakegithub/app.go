@@ -56,19 +56,8 @@ func (s *Server) App() App { return read(s, func() App { return s.app }) }
 func (s *Server) register(app App) (err error) {
 	app.Permissions = maps.Collect(maps.All(app.Permissions))
 	app.Permissions["metadata"] = "read"
-	for name, level := range app.Permissions {
-		if level != "read" && level != "write" {
-			return fmt.Errorf("permission %s is %q, not read or write", name, level)
-		}
-	}
-	for _, event := range app.Events {
-		needed, ok := eventPermissions[event]
-		if !ok {
-			return fmt.Errorf("an App cannot subscribe to the event %s", event)
-		}
-		if !allows(app.Permissions, needed+":read") {
-			return fmt.Errorf("the event %s needs the permission %s", event, needed)
-		}
+	if err := checkGrants(app.Permissions, app.Events); err != nil {
+		return err
 	}
 	if app.key, err = appKey(); err != nil {
 		return err
@@ -78,6 +67,24 @@ func (s *Server) register(app App) (err error) {
 	app.PrivateKey = pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(app.key)})
 	app.WebhookSecret, app.ClientID, app.ClientSecret = secret(""), secret("Iv23")[:20], secret("")
 	s.app = app
+	return nil
+}
+
+func checkGrants(permissions map[string]string, events []string) error {
+	for name, level := range permissions {
+		if level != "read" && level != "write" {
+			return fmt.Errorf("permission %s is %q, not read or write", name, level)
+		}
+	}
+	for _, event := range events {
+		needed, ok := eventPermissions[event]
+		if !ok {
+			return fmt.Errorf("an App cannot subscribe to the event %s", event)
+		}
+		if needed != "metadata" && !allows(permissions, needed+":read") {
+			return fmt.Errorf("the event %s needs the permission %s", event, needed)
+		}
+	}
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"maps"
+	"net/http"
 	"path"
 	"slices"
 	"strconv"
@@ -35,7 +36,7 @@ func listBranches(c *call) reply { return paged(c, "", c.repo.branches(), c.repo
 
 func getBranch(c *call) reply {
 	if c.repo.head(c.PathValue("ref")) == "" {
-		return refuse(404, "Branch not found")
+		return refuse(http.StatusNotFound, "Branch not found")
 	}
 	return ok(c.repo.branchJSON(c.PathValue("ref")))
 }
@@ -53,7 +54,7 @@ func getContents(c *call) reply {
 	ref := cmp.Or(c.query("ref"), r.DefaultBranch)
 	sha := r.resolve(ref)
 	if sha == "" {
-		return refuse(404, "No commit found for the ref "+ref)
+		return refuse(http.StatusNotFound, "No commit found for the ref "+ref)
 	}
 	entries := r.entries(sha, cmp.Or(name, "."))
 	switch {
@@ -189,7 +190,7 @@ func compare(c *call) reply {
 	}
 	common, err := r.git("merge-base", base, head)
 	if err != nil {
-		return refuse(404, "No common ancestor between "+from+" and "+to+".")
+		return refuse(http.StatusNotFound, "No common ancestor between "+from+" and "+to+".")
 	}
 	ahead, err := r.log("--reverse", base+".."+head)
 	if err != nil {

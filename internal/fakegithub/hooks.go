@@ -2,12 +2,14 @@ package fakegithub
 
 import (
 	"bytes"
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -41,8 +43,15 @@ type hookState struct {
 	holding, dropping bool
 }
 
+// newHookClient reaches nothing but this machine, whatever address a manifest names.
 func newHookClient() *http.Client {
-	return &http.Client{Timeout: hookTimeout, Transport: &http.Transport{DisableKeepAlives: true},
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		if host, _, _ := net.SplitHostPort(address); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+			return nil, fmt.Errorf("%s is not a loopback address", address)
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	return &http.Client{Timeout: hookTimeout, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }
 
@@ -130,7 +139,7 @@ func (s *Server) send(deliveries []*Delivery) {
 	}
 }
 
-func (s *Server) dropsDelivery() bool { return s.hooks.dropping }
+func (s *Server) dropsDelivery() bool { return s.hooks.dropping || s.faults.strikes(DroppedDelivery) }
 
 func (s *Server) post(app App, d *Delivery) int {
 	request, err := http.NewRequestWithContext(s.closing, http.MethodPost, app.HookURL, bytes.NewReader(d.Payload))

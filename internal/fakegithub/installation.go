@@ -34,6 +34,8 @@ type installation struct {
 	owner     string
 	repos     []*Repo
 	suspended bool
+	// requests and writes count toward the rate limits.
+	requests, writes window
 }
 
 func (s *Server) installationByID(id int64) *installation {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -220,7 +221,7 @@ func getPermission(c *call) reply {
 	}
 	user := c.PathValue("user")
 	if c.s.accounts[user] == nil && c.repo.roles[user] == "" {
-		return refuse(404, user+" is not a user")
+		return refuse(http.StatusNotFound, user+" is not a user")
 	}
 	role := c.repo.role(user)
 	return ok(object{"permission": rolePermissions[role], "role_name": role, "user": c.s.userJSON(user)})

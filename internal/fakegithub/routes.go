@@ -56,6 +56,8 @@ func (s *Server) routeTable() []route {
 		top("GET /app/hook/deliveries", needJWT, s.listDeliveries),
 		top("GET /app/hook/deliveries/{id}", needJWT, s.getDelivery),
 		top("POST /app/hook/deliveries/{id}/attempts", needJWT, s.redeliver),
+		top("POST /app-manifests/{code}/conversions", needNothing, s.convertManifest),
+		top("GET /user", needToken, s.getUser),
 		top("GET /installation/repositories", needToken, s.listInstallationRepos),
 		top("DELETE /installation/token", needToken, s.revokeToken),
 

@@ -32,6 +32,8 @@ type Options struct {
 	Unregistered bool
 	// NoRunDetails answers every dispatch with 204, as older Enterprise Servers do.
 	NoRunDetails bool
+	// Limits are off by default, since tests do an hour's work in seconds.
+	Limits Limits
 	// Listen is a loopback address. By default a free port is taken.
 	Listen string
 	// Now is the clock for everything but the App's JWT, which clients sign by the real time.
@@ -47,6 +49,7 @@ type Server struct {
 	now          func() time.Time
 	onFail       func(args ...any)
 	noRunDetails bool
+	limits       Limits
 	routes       []route
 	listeners    []*http.Server
 	hookClient   *http.Client
@@ -66,6 +69,10 @@ type Server struct {
 	blobs         map[string]blob
 	hooks         hookState
 	calls         Calls
+	faults        faultState
+	visitor       string
+	drafts        map[string]*draft
+	grants        map[string]grant
 }
 
 // Start serves a new GitHub until Close.
@@ -76,7 +83,9 @@ func Start(options Options) (*Server, error) {
 		lastID:   5_000_000_000,
 		accounts: map[string]*account{}, repos: map[string]*Repo{},
 		tokens: map[string]*token{}, blobs: map[string]blob{}, calls: Calls{},
-		hookClient: newHookClient(),
+		hookClient: newHookClient(), limits: options.Limits,
+		faults:  faultState{planned: map[string][]Fault{}, struck: map[Fault]int{}},
+		visitor: "octocat", drafts: map[string]*draft{}, grants: map[string]grant{},
 	}
 	if s.now == nil {
 		s.now = time.Now
@@ -106,16 +115,6 @@ func (s *Server) open(options Options) (err error) {
 	}
 	s.url, err = s.serve(options.Listen, s.handler())
 	return err
-}
-
-func (s *Server) handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{owner}/{repo}/info/refs", s.serveGit)
-	mux.HandleFunc("POST /{owner}/{repo}/git-upload-pack", s.serveGit)
-	top := http.NewServeMux()
-	top.HandleFunc(apiPrefix+"/", s.serveAPI)
-	top.Handle("/", mux)
-	return top
 }
 
 func (s *Server) serve(address string, handler http.Handler) (string, error) {
