@@ -105,7 +105,7 @@ func (o *outline) spent() phrase {
 		}
 	}
 	if n := sources[protocol.Imported]; n > 0 {
-		parts = append(parts, words("%s imported from the failed job, which the change's own code ran in", count(n, "trial")))
+		parts = append(parts, words("%s imported from the failed job, unverified", count(n, "trial")))
 	}
 	if n := sources[protocol.Shared]; n > 0 {
 		parts = append(parts, words("%s shared by other investigations at no cost", count(n, "base trial")))
