@@ -51,7 +51,7 @@ func (Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job,
 		}
 		return framework.Together(ctx, name, calls...)
 	}
-	if serializes(selection) {
+	if selection.Kind == classifier.KindSubset && !selection.Beside {
 		c = c.with("-parallel=1")
 	}
 	var runs []framework.Run
@@ -68,13 +68,9 @@ func (Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job,
 }
 
 func runPackage(ctx context.Context, shell framework.Shell, job framework.Job, c command, tests []framework.Test) (framework.Run, framework.Exit, error) {
-	if flag := "-run=" + pattern(tests); len(flag)+len("-test.") <= framework.MaxArgument {
-		c = c.with(flag)
-	} else {
-		var err error
-		if c, err = c.withLongPattern(ctx, shell, job, pattern(tests)); err != nil {
-			return framework.Run{}, framework.Exit{}, err
-		}
+	c, err := c.running(ctx, shell, job, tests)
+	if err != nil {
+		return framework.Run{}, framework.Exit{}, err
 	}
 	scope := tests[0].Scope
 	reader := &parser{wanted: tests, finished: func(process *testProcess) {

@@ -109,6 +109,11 @@ func TestTheRunningTestIsBlamed(t *testing.T) {
 	}
 }
 
+func TestAnExitInAQuietSuiteIsNamed(t *testing.T) {
+	job := shop(t, "-run Exit|Hang ./faults")
+	ft.Expect(t, ft.Run(t, Driver{}, job, framework.Selection{Kind: classifier.KindSuite}), "TestExit crash")
+}
+
 func TestBesideSharesAProcess(t *testing.T) {
 	job := shop(t, "./faults")
 	beside := ft.Select(classifier.KindSubset, name, module+"/faults", "TestPing", "TestPong")
@@ -134,6 +139,13 @@ func generated(t *testing.T, source string) framework.Job {
 		t.Fatal(err)
 	}
 	return job
+}
+
+func TestAParallelVictimRunsLast(t *testing.T) {
+	job := generated(t, "var dirty bool\nfunc TestVictim(t *testing.T) { t.Parallel(); if dirty { t.Fail() } }\n"+
+		"func TestA(t *testing.T) { t.Parallel() }\nfunc TestB(t *testing.T) { t.Parallel(); dirty = true }")
+	subset := ft.Select(classifier.KindSubset, name, module, "TestA", "TestB", "TestVictim")
+	ft.Expect(t, ft.Run(t, Driver{}, job, subset), "TestA passed", "TestB passed", "TestVictim failed")
 }
 
 func TestACompileErrorIsABuildError(t *testing.T) {

@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"go/ast"
-	goparser "go/parser"
 	"go/token"
 	"math/rand"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -168,61 +165,4 @@ func topLevels(pattern string) (all, whole []*regexp.Regexp) {
 		}
 	}
 	return all, whole
-}
-
-// sources is what a package's test files say about its tests.
-type sources struct {
-	files map[string]string
-	// parallel are the tests that call t.Parallel themselves; overlap says that anything does.
-	parallel map[string]bool
-	overlap  bool
-}
-
-func readSources(base string, described goPackage) sources {
-	found := sources{files: map[string]string{}, parallel: map[string]bool{}}
-	for _, file := range slices.Concat(described.TestGoFiles, described.XTestGoFiles) {
-		path := filepath.Join(described.Dir, file)
-		text := framework.ReadSource(path)
-		found.overlap = found.overlap || bytes.Contains(text, []byte(".Parallel()"))
-		parsed, err := goparser.ParseFile(token.NewFileSet(), path, string(text), goparser.SkipObjectResolution)
-		if err != nil {
-			continue
-		}
-		if relative, err := filepath.Rel(base, path); err == nil {
-			path = relative
-		}
-		for _, declaration := range parsed.Decls {
-			if function, ok := declaration.(*ast.FuncDecl); ok && function.Recv == nil && function.Body != nil {
-				found.files[function.Name.Name] = path
-				found.parallel[function.Name.Name] = slices.ContainsFunc(function.Body.List, callsParallel)
-			}
-		}
-	}
-	return found
-}
-
-func callsParallel(statement ast.Stmt) bool {
-	if expression, ok := statement.(*ast.ExprStmt); ok {
-		if call, ok := expression.X.(*ast.CallExpr); ok {
-			selector, ok := call.Fun.(*ast.SelectorExpr)
-			return ok && selector.Sel.Name == "Parallel"
-		}
-	}
-	return false
-}
-
-// arrange puts tests in running order: parallel tests wait for the others, and
-// fuzz targets and examples for them.
-func (s sources) arrange(scope string, names []string) []framework.Listed {
-	var stages [3][]framework.Listed
-	for _, test := range names {
-		stage := 0
-		if !strings.HasPrefix(test, "Test") {
-			stage = 2
-		} else if s.parallel[test] {
-			stage = 1
-		}
-		stages[stage] = append(stages[stage], framework.Listed{Test: framework.Test{Framework: name, Scope: scope, Name: test}, File: s.files[test]})
-	}
-	return slices.Concat(stages[:]...)
 }

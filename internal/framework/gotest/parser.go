@@ -92,7 +92,7 @@ func (p *parser) packageLine(number int, text []byte) bool {
 func (p *parser) endPackage(process *testProcess, end packageEnd) {
 	process.seconds, process.passed = end.seconds, end.passed
 	process.complete = process.complete || end.passed
-	process.empty = end.empty
+	process.empty, process.unbuilt = end.empty, end.unbuilt
 	p.endProcess(process, end.scope, framework.Crash)
 	if end.unbuilt && p.command.BuildError == "" {
 		p.command.BuildError = strings.TrimSpace(end.scope + " did not build\n" + p.compiler.String())

@@ -18,7 +18,7 @@ type testProcess struct {
 	seed      string
 	seconds   float64
 	// complete says that the binary reached its closing PASS or FAIL, and empty that it ran no test.
-	verbose, parallel, complete, passed, empty bool
+	verbose, parallel, complete, passed, empty, unbuilt bool
 
 	tests  []*testCase
 	byName map[string]*testCase

@@ -1,9 +1,6 @@
 package gotest
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,6 +18,8 @@ const (
 	maxMixed = 200
 	// maxBeside is the most parallel tests that are let run at once unasked.
 	maxBeside = 8
+	// fileListScope is the package of a command that names files.
+	fileListScope = "command-line-arguments"
 )
 
 // pattern returns the -run pattern for exactly these tests of one package.
@@ -89,14 +88,10 @@ func (c command) selecting(job framework.Job, selection framework.Selection, tes
 	if selection.Beside && c.get("parallel") == "" && len(tests) > 1 {
 		c = c.with(fmt.Sprintf("-parallel=%d", maxBeside))
 	}
-	if scope != "" && scope != "command-line-arguments" {
+	if scope != "" && scope != fileListScope {
 		c.packages = []string{packageArgument(c.dir, scope)}
 	}
 	return c
-}
-
-func serializes(selection framework.Selection) bool {
-	return selection.Kind == classifier.KindSerial || selection.Kind == classifier.KindSubset && !selection.Beside
 }
 
 // packageArgument names a package by its folder where it is in the module around dir.
@@ -136,40 +131,4 @@ func findModule(dir string) (root, module string) {
 // sameScope says whether a package is the one that a log named, perhaps in short or not at all.
 func sameScope(actual, logged string) bool {
 	return actual == logged || logged == "" || logged == "." || strings.HasSuffix(actual, "/"+logged)
-}
-
-const patternSource = `package %s_test
-
-import "os"
-
-func init() {
-	for i, arg := range os.Args {
-		if arg == "-test.run=^$" {
-			os.Args[i] = %q
-		}
-	}
-}
-`
-
-// withLongPattern passes a pattern that no argument can hold. An overlay compiles it
-// into the test binary, and leaves the workspace as it is.
-func (c command) withLongPattern(ctx context.Context, shell framework.Shell, job framework.Job, pattern string) (command, error) {
-	packages, err := listPackages(ctx, shell, job, c)
-	if err != nil {
-		return command{}, err
-	}
-	if len(packages) != 1 || c.get("overlay") != "" {
-		return command{}, &framework.UnsupportedError{Reason: "go test cannot take this many test names with -overlay, or outside one package"}
-	}
-	dir, err := os.MkdirTemp(shell.Scratch(), "gotest-")
-	if err != nil {
-		return command{}, err
-	}
-	source, overlay := filepath.Join(dir, "pattern.go"), filepath.Join(dir, "overlay.json")
-	replacements, err := json.Marshal(struct{ Replace map[string]string }{
-		map[string]string{filepath.Join(packages[0].Dir, "retrial_pattern_test.go"): source},
-	})
-	return c.with("-run=^$", "-vet=off", "-overlay="+overlay), errors.Join(err,
-		os.WriteFile(source, fmt.Appendf(nil, patternSource, packages[0].Name, "-test.run="+pattern), 0o644),
-		os.WriteFile(overlay, replacements, 0o644))
 }

@@ -76,10 +76,39 @@ func runSuite(ctx context.Context, shell framework.Shell, job framework.Job, c c
 	}
 	runs = []framework.Run{{BuildError: logged.BuildError}}
 	for _, process := range processes {
+		if process.endedUnexplained() && !exit.TimedOut {
+			if process, exit, err = rerunVerbosely(ctx, shell, job, suite, process); err != nil {
+				return framework.Run{}, err
+			}
+		}
 		process.addPasses(suite, listed.names[process.scope], selection.Tests)
 		runs = append(runs, process.runFor(selection.Tests))
 	}
 	return framework.Merge(name, runs...), nil
+}
+
+// endedUnexplained says that a quiet process exited in mid-run, which names no test.
+func (p *testProcess) endedUnexplained() bool {
+	return !p.verbose && !p.complete && !p.unbuilt && p.death == nil && p.scope != ""
+}
+
+// rerunVerbosely runs a package again to learn which test ends it. If none does this
+// time, the first run stands: a pass now says nothing of it.
+func rerunVerbosely(ctx context.Context, shell framework.Shell, job framework.Job, c command, first *testProcess) (*testProcess, framework.Exit, error) {
+	if first.scope != fileListScope {
+		c.packages = []string{first.scope}
+	}
+	if first.seed != "" {
+		c = c.with("-shuffle=" + first.seed)
+	}
+	process := first
+	reader := &parser{finished: func(again *testProcess) {
+		if !again.complete && again.scope == first.scope {
+			process = again
+		}
+	}}
+	_, exit, err := framework.Observe(ctx, shell, job.With(c.with("-v").args()), reader)
+	return process, exit, err
 }
 
 // addPasses names the tests that a quiet process has passed: those that it must have
