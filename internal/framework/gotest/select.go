@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
 )
 
