@@ -14,7 +14,7 @@ import (
 // Files maps paths to contents. A file that starts with "#!" is executable.
 type Files map[string]string
 
-// Deleted, as a file's content, removes the file.
+// Deleted is the content that removes a file.
 const Deleted = "\x00deleted"
 
 // RepoOptions describe a new repository.
