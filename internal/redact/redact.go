@@ -1,0 +1,172 @@
+// Package redact keeps secrets out of logs and records.
+package redact
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Mask stands in for a secret.
+const Mask = "***"
+
+// minLength is the length below which masking would garble ordinary text.
+const minLength = 4
+
+// Redactor masks known secrets and any GitHub token. It is safe for concurrent use.
+type Redactor struct {
+	// needles hold no line break, so text can be redacted line by line.
+	needles [][]byte
+	longest int
+}
+
+// New returns a Redactor for the secrets, also in their base64, JSON and URL forms.
+// A secret of several lines is masked line by line.
+func New(secrets ...string) *Redactor {
+	var all []string
+	for _, secret := range secrets {
+		if len(strings.TrimSpace(secret)) < minLength {
+			continue
+		}
+		all = append(all, encodings(secret)...)
+		lines := strings.FieldsFunc(secret, func(r rune) bool { return r == '\n' || r == '\r' })
+		for _, line := range lines {
+			if line = strings.TrimSpace(line); len(lines) == 1 || len(line) >= 2*minLength {
+				all = append(append(all, line), encodings(line)...)
+			}
+		}
+	}
+	slices.Sort(all)
+	r := &Redactor{}
+	for _, needle := range slices.Compact(all) {
+		r.needles, r.longest = append(r.needles, []byte(needle)), max(r.longest, len(needle))
+	}
+	return r
+}
+
+func encodings(secret string) []string {
+	forms := []string{url.QueryEscape(secret), url.PathEscape(secret), strings.ReplaceAll(url.QueryEscape(secret), "+", "%20"), url.User(secret).String()}
+	for _, html := range []bool{false, true} {
+		var quoted strings.Builder
+		encoder := json.NewEncoder(&quoted)
+		encoder.SetEscapeHTML(html)
+		_ = encoder.Encode(secret)
+		forms = append(forms, quoted.String()[1:quoted.Len()-len("\"\n")])
+	}
+	// Inside a longer text a secret may start at any place in a group of three bytes.
+	// The characters at its edges depend on its neighbours.
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		for shift := range 3 {
+			text := encoding.EncodeToString(append(make([]byte, shift), secret...))
+			if core := text[(shift*8+5)/6 : (shift+len(secret))*8/6]; len(core) >= 2*minLength {
+				forms = append(forms, core)
+			}
+		}
+	}
+	return append(forms, base64.StdEncoding.EncodeToString([]byte(secret)))
+}
+
+// String returns s without secrets.
+func (r *Redactor) String(s string) string {
+	text := []byte(s)
+	return string(masked(text, r.find(text)))
+}
+
+// Env returns NAME=value pairs without secrets.
+func (r *Redactor) Env(env []string) []string {
+	clean := slices.Clone(env)
+	for i, variable := range env {
+		if name, value, ok := strings.Cut(variable, "="); ok {
+			clean[i] = name + "=" + r.String(value)
+			if secrets := secretsOf(name, value); len(secrets) > 0 {
+				clean[i] = name + "=" + New(secrets...).String(r.String(value))
+			}
+		}
+	}
+	return clean
+}
+
+type span struct{ start, end int }
+
+// find returns the places of secrets in order, with overlaps merged.
+func (r *Redactor) find(text []byte) []span {
+	spans := findTokens(text)
+	for _, needle := range r.needles {
+		for start := range occurrences(text, needle) {
+			spans = append(spans, span{start, start + len(needle)})
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var merged []span
+	for _, s := range spans {
+		if last := len(merged) - 1; last >= 0 && s.start < merged[last].end {
+			merged[last].end = max(merged[last].end, s.end)
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged
+}
+
+func occurrences(text, needle []byte) func(yield func(int) bool) {
+	return func(yield func(int) bool) {
+		for from := 0; ; {
+			i := bytes.Index(text[from:], needle)
+			if i < 0 || !yield(from+i) {
+				return
+			}
+			from += i + 1
+		}
+	}
+}
+
+// findTokens knows GitHub's prefixes. An installation token may hold a JWT, with its dots and dashes.
+func findTokens(text []byte) []span {
+	var spans []span
+	for _, prefix := range []string{"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"} {
+		end := 0
+		for start := range occurrences(text, []byte(prefix)) {
+			if start < end {
+				continue
+			}
+			body := text[start+len(prefix):]
+			n := bytes.IndexFunc(body, func(r rune) bool {
+				return !alphanumeric(r) && r != '_' && (prefix != "ghs_" || r != '.' && r != '-')
+			})
+			if n >= 0 {
+				body = body[:n]
+			}
+			body = bytes.TrimRight(body, ".")
+			end = start + len(prefix) + len(body)
+			// Names such as test_highs_and_lows_of_a_long_series are all in lower case.
+			if len(body) >= 30 && (!bytes.Contains(body, []byte("_")) || !bytes.Equal(body, bytes.ToLower(body)) && !inWord(text, start)) {
+				spans = append(spans, span{start, end})
+			}
+		}
+	}
+	return spans
+}
+
+// inWord reports whether the prefix at start ends an English word, as "ghs_" does in "highs_".
+func inWord(text []byte, start int) bool {
+	return start > 0 && (text[start-1] == 'i' || text[start-1] == 'u')
+}
+
+func alphanumeric(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+}
+
+func masked(text []byte, spans []span) []byte {
+	if len(spans) == 0 {
+		return text
+	}
+	clean, from := make([]byte, 0, len(text)), 0
+	for _, s := range spans {
+		clean, from = append(append(clean, text[from:s.start]...), Mask...), s.end
+	}
+	return append(clean, text[from:]...)
+}
