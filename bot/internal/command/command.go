@@ -49,7 +49,7 @@ func (v Verb) times() (usual, most int) {
 	if v == Suite {
 		return 1, 10
 	}
-	return 20, 500
+	return 10, 500
 }
 
 // Parse returns the commands in a comment. A command starts a line of a

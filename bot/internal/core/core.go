@@ -41,5 +41,11 @@ func (c *Core) Installed(ctx context.Context, repository ledger.Repository) (boo
 	return !installation.Stopped && !installation.Removed[repository.ID], err
 }
 
+// OverBudget says whether a repository has spent today's runner time. A budget of zero has no limit.
+func (c *Core) OverBudget(ctx context.Context, repository ledger.Repository, budget float64) (bool, error) {
+	usage, err := c.Ledger.Usage.Find(ctx, repository.Key())
+	return budget > 0 && usage.Seconds[ledger.Day(c.Clock.Now())] >= budget, err
+}
+
 // Seconds converts a stored number of seconds.
 func Seconds(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }

@@ -52,3 +52,9 @@ func Clip(text string, limit int) string {
 	}
 	return strings.ToValidUTF8(text[:limit-len("…")], "") + "…"
 }
+
+// ApprovalNeeded says why a fork's commit does not run, and who can help.
+func ApprovalNeeded(commit string) string {
+	return "This commit comes from a fork, and CI did not run it on these self-hosted runners. " +
+		"After reading it, someone with write access can approve this one commit with `/retest-isolated --commit " + commit + "`."
+}

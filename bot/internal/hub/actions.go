@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-github/v60/github"
@@ -37,10 +39,16 @@ func (r Repo) Runs(ctx context.Context, filter github.ListWorkflowRunsOptions) (
 	})
 }
 
-// JobOf returns the Actions job behind a check run. The two often share an id, but need not.
-func (r Repo) JobOf(ctx context.Context, checkRun, checkSuite int64) (*github.WorkflowJob, error) {
-	suffix := fmt.Sprintf("/check-runs/%d", checkRun)
-	job, _, err := r.client().Actions.GetWorkflowJobByID(ctx, r.owner, r.name, checkRun)
+var jobPage = regexp.MustCompile(`/actions/runs/\d+/jobs?/(\d{1,18})\b`)
+
+// JobOf returns the Actions job behind a check run. The check's page usually
+// names the job, and the two often share an id, but GitHub promises neither.
+func (r Repo) JobOf(ctx context.Context, checkRun, checkSuite int64, page string) (*github.WorkflowJob, error) {
+	suffix, likely := fmt.Sprintf("/check-runs/%d", checkRun), checkRun
+	if match := jobPage.FindStringSubmatch(page); match != nil {
+		likely, _ = strconv.ParseInt(match[1], 10, 64) // the pattern allows only what fits
+	}
+	job, _, err := r.client().Actions.GetWorkflowJobByID(ctx, r.owner, r.name, likely)
 	if err != nil && !Missing(err) {
 		return nil, err
 	}

@@ -197,6 +197,8 @@ type Dispatch struct {
 	// Sent says that GitHub took the dispatch. Run is zero until the run is known.
 	Sent bool  `json:"sent,omitempty"`
 	Run  int64 `json:"run,omitempty"`
+	// Failed says that the run ended without taking the job.
+	Failed bool `json:"failed,omitempty"`
 	// Hash is that of the credential, once the run has made its exchange.
 	Hash string `json:"hash,omitempty"`
 }
@@ -213,6 +215,23 @@ func (i Investigation) Check(id string) (CheckRef, bool) {
 
 // Finished says whether the case as it stands needs no more trials.
 func (i Investigation) Finished() bool { return i.Progress.Worked >= i.Case.Revision }
+
+// Needs describes the runner that the jobs need, as "a runner with the labels gpu, linux".
+func (i Investigation) Needs() string {
+	needs := "a runner"
+	if i.Settings.Sandbox {
+		needs = "a sandboxed runner"
+	} else if i.Fork {
+		needs = "a sandboxed or single-use runner"
+	}
+	if len(i.Labels) > 0 {
+		needs += " with the labels " + strings.Join(i.Labels, ", ")
+	}
+	if i.Settings.GPUs > 0 {
+		needs += " (GPUs needed: " + strconv.Itoa(i.Settings.GPUs) + ")"
+	}
+	return needs
+}
 
 // Reopen notes that the case has grown, and gives every host another chance.
 func (i *Investigation) Reopen(now time.Time) {

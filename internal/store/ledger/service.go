@@ -36,7 +36,7 @@ type Token struct {
 
 // SharedTrials are base trials that other investigations may borrow.
 type SharedTrials struct {
-	// Investigation is the key of the one that ran them and has their logs.
+	// Investigation is the key of the one that ran them.
 	Investigation string            `json:"investigation"`
 	Records       []protocol.Record `json:"records"`
 	Created       time.Time         `json:"created"`
@@ -63,4 +63,6 @@ type Slot struct {
 // Recovery is how far the search for missed deliveries has come.
 type Recovery struct {
 	Since time.Time `json:"since"`
+	// Failures counts the searches that have found a delivery still missing, by its id.
+	Failures map[string]int `json:"failures,omitempty"`
 }

@@ -56,6 +56,8 @@ type FailedCheck struct {
 	Name          string  `json:"name"`
 	Investigation string  `json:"investigation,omitempty"`
 	Notice        *Notice `json:"notice,omitempty"`
+	// ImportOnly is as in the investigation's Settings.
+	ImportOnly bool `json:"import_only,omitempty"`
 }
 
 // Notice is plain text for the reader of a comment.
@@ -84,8 +86,8 @@ type Posted struct {
 	ID int64 `json:"id,omitempty"`
 	// Digest stands for the content.
 	Digest string `json:"digest,omitempty"`
-	// Creations counts the attempts to create it. One that timed out may have worked.
-	Creations int `json:"creations,omitempty"`
+	// Doubts counts the reasons to ask GitHub what it has: a write that timed out may have worked.
+	Doubts int `json:"doubts,omitempty"`
 	// Annotated holds a digest of each annotation that was sent.
 	Annotated []string `json:"annotated,omitempty"`
 }
@@ -99,6 +101,19 @@ func (t Thread) Current() []string {
 		}
 	}
 	return keys
+}
+
+// Cleared says whether the checks behind an investigation have all passed since they failed.
+func (t Thread) Cleared(investigation string, commit Commit) bool {
+	cleared := false
+	for _, failed := range t.Failures {
+		if failed.Investigation == investigation {
+			if cleared = commit.Clears(failed); !cleared {
+				break
+			}
+		}
+	}
+	return cleared
 }
 
 // Attach adds an investigation of Head.
@@ -145,6 +160,8 @@ type Pass struct {
 	ID    int64  `json:"id"`
 	Suite int64  `json:"suite"`
 	Name  string `json:"name"`
+	// Actions says that it is a job of Actions, and so has a log.
+	Actions bool `json:"actions,omitempty"`
 }
 
 // Clears says whether a check has passed since it failed.

@@ -1,0 +1,130 @@
+// Package archive reads what `retrial triage` uploads from inside a failed job.
+// The job's own code could have written any of it.
+package archive
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/retrial-ci/retrial/bot/internal/spool"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// Prefix starts the name of an artifact that holds an archive.
+const Prefix = "retrial-"
+
+// The limits on an archive. MaxBytes is its size as downloaded; the others apply once it is unpacked.
+const (
+	MaxBytes      = 256 << 20
+	maxIndexBytes = 64 << 20
+	maxLogsBytes  = 1 << 30
+	maxFiles      = 10_000
+)
+
+// Error says what is wrong with an archive.
+type Error string
+
+func (e Error) Error() string { return string(e) }
+
+// Archive is an open archive.
+type Archive struct {
+	protocol.Archive
+	file *spool.File
+	logs map[string]*zip.File
+}
+
+// Open reads an artifact. It returns an Error if that is no good archive.
+func Open(artifact io.Reader) (*Archive, error) {
+	file, err := spool.Copy(artifact, MaxBytes, nil)
+	if errors.Is(err, spool.ErrTooLarge) {
+		return nil, Error(fmt.Sprintf("it is larger than %d MiB", MaxBytes>>20))
+	}
+	if err != nil {
+		return nil, err
+	}
+	archive := &Archive{file: file, logs: map[string]*zip.File{}}
+	if err := archive.index(); err != nil {
+		file.Close()
+		return nil, Error(err.Error())
+	}
+	return archive, nil
+}
+
+func (a *Archive) index() error {
+	content := a.file.Reader()
+	files, err := zip.NewReader(content, content.Size())
+	if err != nil {
+		return errors.New("it is not a zip file")
+	}
+	if len(files.File) > maxFiles {
+		return fmt.Errorf("it has more than %d files", maxFiles)
+	}
+	var index *zip.File
+	var total uint64
+	for _, file := range files.File {
+		// The zip reader fails on a file that is longer than it claims.
+		if total += min(file.UncompressedSize64, maxLogsBytes+1); total > maxLogsBytes {
+			return fmt.Errorf("it unpacks to more than %d MiB", maxLogsBytes>>20)
+		}
+		if path.Base(file.Name) == protocol.ArchiveFile && (index == nil || len(file.Name) < len(index.Name)) {
+			index = file
+		}
+	}
+	if index == nil {
+		return errors.New("it has no " + protocol.ArchiveFile)
+	}
+	folder := strings.TrimSuffix(index.Name, protocol.ArchiveFile)
+	for _, file := range files.File {
+		if name, inside := strings.CutPrefix(file.Name, folder); inside && file.UncompressedSize64 <= protocol.MaxLogBytes {
+			a.logs[name] = file
+		}
+	}
+	return a.decode(index)
+}
+
+func (a *Archive) decode(index *zip.File) error {
+	if index.UncompressedSize64 > maxIndexBytes {
+		return fmt.Errorf("its %s is larger than %d MiB", protocol.ArchiveFile, maxIndexBytes>>20)
+	}
+	content, err := index.Open()
+	if err == nil {
+		defer content.Close()
+		err = json.NewDecoder(content).Decode(&a.Archive)
+	}
+	if err != nil {
+		return fmt.Errorf("its %s cannot be read: %w", protocol.ArchiveFile, err)
+	}
+	if len(a.Case.Checks) != 1 {
+		return fmt.Errorf("it describes %d checks, not one", len(a.Case.Checks))
+	}
+	return nil
+}
+
+// Log returns a log once. It has none that is missing, damaged or over protocol.MaxLogBytes.
+func (a *Archive) Log(name string) ([]byte, bool) {
+	file := a.logs[name]
+	if file == nil {
+		return nil, false
+	}
+	// Records that all name one large log must not multiply it.
+	delete(a.logs, name)
+	content, err := file.Open()
+	if err != nil {
+		return nil, false
+	}
+	defer content.Close()
+	log, err := io.ReadAll(content)
+	return log, err == nil
+}
+
+// Close frees the archive's space. A nil Archive has none.
+func (a *Archive) Close() {
+	if a != nil {
+		a.file.Close()
+	}
+}

@@ -1,0 +1,173 @@
+// Package events hands each stored webhook delivery to the part of the bot that acts on it.
+package events
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+
+	"github.com/google/go-github/v60/github"
+
+	"github.com/retrial-ci/retrial/bot/internal/command"
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/intake"
+	"github.com/retrial-ci/retrial/bot/internal/publish"
+	"github.com/retrial-ci/retrial/bot/internal/retest"
+	"github.com/retrial-ci/retrial/bot/internal/work"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// Router handles deliveries.
+type Router struct {
+	*core.Core
+	Intake    *intake.Intake
+	Desk      *retest.Desk
+	Publisher publish.Publisher
+}
+
+// payload holds what the bot reads of every kind of event.
+type payload struct {
+	Action          string                 `json:"action"`
+	Installation    *github.Installation   `json:"installation"`
+	Repository      *github.Repository     `json:"repository"`
+	Sender          *github.User           `json:"sender"`
+	CheckRun        *github.CheckRun       `json:"check_run"`
+	CheckSuite      *github.CheckSuite     `json:"check_suite"`
+	RequestedAction github.RequestedAction `json:"requested_action"`
+	WorkflowJob     *github.WorkflowJob    `json:"workflow_job"`
+	Issue           *github.Issue          `json:"issue"`
+	Comment         *github.IssueComment   `json:"comment"`
+	Number          int                    `json:"number"`
+	Added           []*github.Repository   `json:"repositories_added"`
+	Removed         []*github.Repository   `json:"repositories_removed"`
+}
+
+// event is a delivery that has been read.
+type event struct {
+	payload
+	delivery   store.Delivery
+	repository ledger.Repository
+	log        *slog.Logger
+}
+
+// Handle acts on an item of store.DeliveryQueue.
+func (r Router) Handle(ctx context.Context, log *slog.Logger, item []byte) error {
+	delivery, err := store.DecodeDelivery(item)
+	if err != nil {
+		return fmt.Errorf("%w: %w", work.ErrHopeless, err)
+	}
+	e := event{delivery: delivery, log: log}
+	if err := json.Unmarshal(delivery.Body, &e.payload); err != nil {
+		log.Warn("delivery dropped: it is not shaped like GitHub's", "event", delivery.Event, "error", err)
+		return nil
+	}
+	e.repository = intake.Repository(e.Repository, e.Installation)
+	switch {
+	case e.Installation.GetID() == 0:
+		log.Info("delivery dropped: it names no installation", "event", delivery.Event)
+		return nil
+	case delivery.Event == "installation" || delivery.Event == "installation_repositories":
+		return r.installation(ctx, e)
+	case e.repository.ID == 0:
+		return nil
+	}
+	if installed, err := r.Installed(ctx, e.repository); err != nil || !installed {
+		return err
+	}
+	return r.route(ctx, e)
+}
+
+func (r Router) route(ctx context.Context, e event) error {
+	received, own := e.delivery.Received, e.CheckRun.GetApp().GetID() == r.GitHub.ID()
+	switch e.delivery.Event + "." + e.Action {
+	case "check_run.completed":
+		if e.CheckRun != nil && !own {
+			return r.Intake.Check(ctx, e.log, intake.FromCheckRun(e.repository, received, e.CheckRun))
+		}
+	case "workflow_job.completed":
+		if e.WorkflowJob != nil {
+			return r.Intake.Check(ctx, e.log, intake.FromJob(e.repository, received, e.WorkflowJob))
+		}
+	case "check_suite.completed":
+		if e.CheckSuite.GetConclusion() == "success" {
+			return r.Intake.SuitePassed(ctx, e.repository, e.CheckSuite.GetHeadSHA())
+		}
+	case "check_run.requested_action", "check_run.rerequested":
+		if own {
+			return r.button(ctx, e)
+		}
+	case "pull_request.synchronize", "pull_request.closed", "pull_request.reopened":
+		_, _, err := r.Intake.Pull(ctx, e.repository, e.Number, received)
+		return err
+	case "issue_comment.created":
+		return r.comment(ctx, e)
+	case "issue_comment.deleted":
+		if e.Comment.GetUser().GetType() == "Bot" && publish.Marked(e.Comment.GetBody()) {
+			key := ledger.PullKey(e.repository, e.Issue.GetNumber())
+			return errors.Join(r.Publisher.Doubt(ctx, key), r.Publish(ctx, e.repository, key))
+		}
+	}
+	return nil
+}
+
+func (r Router) comment(ctx context.Context, e event) error {
+	author := e.Comment.GetUser()
+	if e.Issue.GetPullRequestLinks() == nil || author.GetType() == "Bot" {
+		return nil
+	}
+	commands := command.Parse(e.Comment.GetBody())
+	if len(commands) == 0 {
+		return nil
+	}
+	return r.Desk.Handle(ctx, e.log, retest.Ask{
+		ID: "comment-" + strconv.FormatInt(e.Comment.GetID(), 10), Repository: e.repository, Received: e.delivery.Received,
+		User: author.GetLogin(), Commands: commands, Comment: e.Comment.GetID(), Pull: e.Issue.GetNumber(),
+	})
+}
+
+// button takes GitHub's own "Re-run" for a retest of each test alone.
+func (r Router) button(ctx context.Context, e event) error {
+	pressed := command.New(command.Isolated)
+	switch e.RequestedAction.Identifier {
+	case publish.ButtonSuite:
+		pressed = command.New(command.Suite)
+	case publish.ButtonCancel:
+		pressed = command.New(command.Cancel)
+	case publish.ButtonApprove:
+		pressed.Commit = e.CheckRun.GetHeadSHA()
+	}
+	return r.Desk.Handle(ctx, e.log, retest.Ask{
+		ID: "button-" + ledger.Digest(e.delivery.ID), Repository: e.repository, Received: e.delivery.Received,
+		User: e.Sender.GetLogin(), Commands: []command.Command{pressed}, Thread: e.CheckRun.GetExternalID(), Head: e.CheckRun.GetHeadSHA(),
+	})
+}
+
+// installation notes where the App may work. Jobs and tasks ask before they start, and running jobs at each heartbeat.
+func (r Router) installation(ctx context.Context, e event) error {
+	_, err := r.Ledger.Installations.Update(ctx, strconv.FormatInt(e.Installation.GetID(), 10), func(stored *ledger.Installation, _ bool) error {
+		switch e.Action {
+		case "deleted", "suspend", "unsuspend":
+			if !e.delivery.Received.Before(stored.Changed) {
+				stored.Stopped, stored.Changed = e.Action != "unsuspend", e.delivery.Received
+			}
+		}
+		for _, repository := range e.Added {
+			delete(stored.Removed, repository.GetID())
+		}
+		for _, repository := range e.Removed {
+			if stored.Removed == nil {
+				stored.Removed = map[int64]bool{}
+			}
+			stored.Removed[repository.GetID()] = true
+		}
+		return nil
+	})
+	if err == nil {
+		e.log.Info("installation changed", "installation", e.Installation.GetID(), "action", e.Action)
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package intake
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// comparison is what a head has changed, and since which commit.
+type comparison struct {
+	base    string
+	changed []string
+}
+
+// identify works out which commit CI tested, and which to compare it with. The
+// log may be forged, so the runner checks a merge commit before it runs any of it.
+func (in *Intake) identify(ctx context.Context, e *Examined) error {
+	commit := protocol.Commit{Tested: e.Head, Head: e.Head, BaseBranch: e.place.baseBranch}
+	switch tested := e.facts.Tested; {
+	case tested == "" && e.run != nil && e.run.GetEvent() == "pull_request":
+		e.Check.Differences = append(e.Check.Differences, "CI's log does not show which merge commit it tested, so the head commit was run")
+	case tested == "" || tested == e.Head:
+	default:
+		base, err := in.mergedInto(ctx, e)
+		if err != nil {
+			return err
+		}
+		if base == "" {
+			e.decline("The job checked out %s, which is neither this commit nor a merge of it, so nothing was rerun.", core.Short(tested))
+			return nil
+		}
+		commit.Tested, commit.Base = tested, base
+	}
+	compared, err := in.compare(ctx, e, commit.Base)
+	if commit.Base == "" {
+		commit.Base = compared.base
+	}
+	e.commit, e.changed = commit, compared.changed
+	return err
+}
+
+// mergedInto returns the commit into which the tested one merges the head, if it does.
+func (in *Intake) mergedInto(ctx context.Context, e *Examined) (string, error) {
+	if e.place.pull == nil {
+		return "", nil
+	}
+	if e.facts.MergedHead == e.Head {
+		return e.facts.MergedBase, nil
+	}
+	merge, err := in.GitHub.Repo(e.Repository).Commit(ctx, e.facts.Tested)
+	if hub.Refused(err) {
+		return "", nil
+	}
+	if err != nil || len(merge.Parents) != 2 || merge.Parents[1].GetSHA() != e.Head {
+		return "", err
+	}
+	return merge.Parents[0].GetSHA(), nil
+}
+
+// compare leaves the base empty where GitHub cannot tell it. The origin of each failure is then unknown.
+func (in *Intake) compare(ctx context.Context, e *Examined, base string) (comparison, error) {
+	if base == "" {
+		base = e.place.pull.GetBase().GetSHA()
+	}
+	return in.comparisons.Get(fmt.Sprint(ledger.CommitKey(e.Repository, e.Head), " ", base), always, func() (comparison, error) {
+		compared, err := readComparison(ctx, in.GitHub.Repo(e.Repository), base, e.Head)
+		if hub.Refused(err) || compared.base == e.Head {
+			return comparison{}, nil
+		}
+		return compared, err
+	})
+}
+
+func readComparison(ctx context.Context, repo hub.Repo, base, head string) (compared comparison, err error) {
+	if base != "" {
+		compared.base, compared.changed, err = repo.Compare(ctx, base, head)
+		return compared, err
+	}
+	commit, err := repo.Commit(ctx, head)
+	if err != nil || len(commit.Parents) == 0 {
+		return compared, err
+	}
+	compared.base = commit.Parents[0].GetSHA()
+	for _, file := range commit.Files {
+		compared.changed = append(compared.changed, file.GetFilename())
+	}
+	return compared, nil
+}

@@ -1,0 +1,169 @@
+package intake
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/history"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// maxChecks bounds the checks of one investigation and the failures of one thread.
+const maxChecks = 2000
+
+// File stores an examined check, and returns the key of its investigation if it
+// has one. Each write can be repeated, and the last ones make the earlier visible.
+func (in *Intake) File(ctx context.Context, e *Examined) (string, error) {
+	thread, err := in.observe(ctx, e.Repository, e.place.thread(e.Completed), e.Head, e.place.sighting)
+	if err != nil || thread.Head != e.Head || len(thread.Failures) >= maxChecks {
+		return "", err
+	}
+	failed := ledger.FailedCheck{ID: e.ID, Suite: e.Suite, Name: e.Name, Notice: e.Notice}
+	if e.Notice == nil {
+		if failed.Investigation, err = in.investigate(ctx, e, thread); err != nil {
+			return "", err
+		}
+		failed.Notice, failed.ImportOnly = e.remark, e.rules().ImportOnly
+	}
+	_, err = in.Ledger.Threads.Change(ctx, thread.Key, func(thread *ledger.Thread) error {
+		if thread.Head != e.Head {
+			return store.ErrUnchanged
+		}
+		if failed.Investigation != "" {
+			thread.Attach(failed.Investigation)
+		}
+		if !e.Passed() {
+			noteFailure(thread, failed)
+		}
+		thread.Updated = in.Clock.Now()
+		return nil
+	})
+	if err == nil && failed.Investigation != "" {
+		err = in.Advance(ctx, e.Repository, failed.Investigation)
+	}
+	return failed.Investigation, errors.Join(err, in.Publish(ctx, e.Repository, thread.Key))
+}
+
+// noteFailure keeps the latest attempt of each check.
+func noteFailure(thread *ledger.Thread, failed ledger.FailedCheck) {
+	i := slices.IndexFunc(thread.Failures, func(f ledger.FailedCheck) bool { return f.Suite == failed.Suite && f.Name == failed.Name })
+	if i < 0 {
+		thread.Failures = append(thread.Failures, failed)
+	} else if thread.Failures[i].ID <= failed.ID {
+		thread.Failures[i] = failed
+	}
+}
+
+// investigate adds the check to the investigation of its commit and kind of runner.
+func (in *Intake) investigate(ctx context.Context, e *Examined, thread ledger.Thread) (string, error) {
+	rules := e.rules()
+	key := ledger.Digest(thread.Key, e.commit.Tested, strings.Join(e.labels, ","), rules.Container, fmt.Sprint(rules.GPUs, rules.Actions, rules.ImportOnly))
+	inv, err := in.Ledger.Investigations.Find(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	ref := e.reference()
+	if !covered(inv, ref) {
+		if ref, err = in.keep(ctx, key, inv, e, ref); err != nil {
+			return "", err
+		}
+	}
+	suspects, err := history.Suspects(ctx, in.Ledger, e.Repository)
+	if err != nil {
+		return "", err
+	}
+	inv, err = in.Ledger.Investigations.Update(ctx, key, func(inv *ledger.Investigation, exists bool) error {
+		if !exists {
+			*inv = e.open(key, thread)
+			inv.Created, inv.Case.Suspects = in.Clock.Now(), suspects
+		}
+		if covered(*inv, ref) || len(inv.Checks) >= maxChecks {
+			return store.ErrUnchanged
+		}
+		inv.Checks, inv.Vetted = append(inv.Checks, ref), inv.Vetted || e.vetted()
+		inv.Reopen(in.Clock.Now())
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return key, ensure(ctx, in.Ledger.Links, inv.Secret, key)
+}
+
+// covered says whether an investigation has a check already, or an earlier attempt of it that failed in the same way.
+func covered(inv ledger.Investigation, ref ledger.CheckRef) bool {
+	return slices.ContainsFunc(inv.Checks, func(other ledger.CheckRef) bool {
+		return other.ID == ref.ID || other.Suite == ref.Suite && other.Name == ref.Name && other.Failures == ref.Failures && ref.Failures != "" && !ref.Imported
+	})
+}
+
+func (e *Examined) reference() ledger.CheckRef {
+	ref := ledger.CheckRef{
+		ID: e.Check.ID, Name: e.Name, Host: e.Check.Host, Log: e.Check.Log, Suite: e.Suite,
+		Failures: digestFailures(e.Check), Imported: len(e.imported) > 0,
+	}
+	if e.run != nil {
+		ref.Job, ref.Run, ref.Attempt, ref.Workflow = e.job.GetID(), e.run.GetID(), int(e.job.GetRunAttempt()), e.run.GetWorkflowID()
+	}
+	return ref
+}
+
+// keep stores the check with its log and its imported trials.
+func (in *Intake) keep(ctx context.Context, key string, inv ledger.Investigation, e *Examined, ref ledger.CheckRef) (ledger.CheckRef, error) {
+	check := e.Check
+	repeats := ref.Failures != "" && slices.ContainsFunc(inv.Checks, func(other ledger.CheckRef) bool { return other.Failures == ref.Failures })
+	switch {
+	case repeats && !ref.Imported:
+		// Its failures are investigated in the earlier check.
+		check.Runs = trim(check.Runs, 0, 0)
+	case ref.Failures != "":
+		ref.Step = core.Clip(e.step().Title, maxTitle)
+		commit, err := in.Ledger.Commits.Find(ctx, ledger.CommitKey(e.Repository, e.Head))
+		if err != nil {
+			return ref, err
+		}
+		if check.Variables, ref.Compared, err = in.variables(ctx, e.Repository, ref, check.Env, commit.Passes); err != nil {
+			return ref, err
+		}
+	}
+	if err := in.Ledger.PutLog(ctx, key, check.Log, e.log.Reader()); err != nil {
+		return ref, err
+	}
+	var err error
+	if ref.Blob, err = in.Ledger.PutCheck(ctx, key, check); err != nil {
+		return ref, err
+	}
+	return ref, in.keepImports(ctx, key, e)
+}
+
+func (e *Examined) open(key string, thread ledger.Thread) ledger.Investigation {
+	inv := ledger.Investigation{
+		Key: key, Secret: strings.ToLower(rand.Text()), Repository: e.Repository, Thread: thread.Key, Pull: thread.Pull,
+		Branch: e.place.branch, Commit: e.commit, Fork: e.place.fork, Labels: e.labels, Settings: e.rules(), State: ledger.Queued,
+	}
+	if inv.Settings.OnRequest {
+		inv.State, inv.Reason = ledger.Held, ledger.NeedsRequest
+	}
+	inv.Case.Budget, inv.Case.SetupBudget, inv.Case.Timeout = inv.Settings.Budget, e.settings.SetupBudget.Seconds(), e.settings.Timeout.Seconds()
+	inv.Case.SuiteWhenNeeded = e.settings.Suite == "when-needed"
+	inv.Case.HasBase, inv.Case.Changed = e.commit.Base != "", e.changed
+	return inv
+}
+
+// ensure writes a record only if it differs, which spares a write for most jobs of a matrix.
+func ensure[T comparable](ctx context.Context, table ledger.Table[T], key string, value T) error {
+	_, err := table.Update(ctx, key, func(stored *T, _ bool) error {
+		if *stored == value {
+			return store.ErrUnchanged
+		}
+		*stored = value
+		return nil
+	})
+	return err
+}

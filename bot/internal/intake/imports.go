@@ -1,0 +1,141 @@
+package intake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/go-github/v60/github"
+
+	"github.com/retrial-ci/retrial/bot/internal/archive"
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+const (
+	// uploadSlack allows for the clocks that date a job and its artifacts.
+	uploadSlack = time.Minute
+	// maxArchives is how many archives are opened in search of one job's.
+	maxArchives = 30
+)
+
+// jobArtifacts returns the artifacts with a wanted name that the job may have
+// uploaded, nearest to its end first. GitHub lists them only for the whole run.
+func (in *Intake) jobArtifacts(ctx context.Context, e *Examined, wanted func(name string) bool) ([]*github.Artifact, error) {
+	all, err := in.artifacts.Get(fmt.Sprint(e.Repository.ID, e.run.GetID()), e.Received, func() ([]*github.Artifact, error) {
+		return in.GitHub.Repo(e.Repository).Artifacts(ctx, e.run.GetID())
+	})
+	var own []*github.Artifact
+	for _, artifact := range all {
+		created := artifact.GetCreatedAt().Time
+		during := e.Ended.IsZero() || !created.Before(e.Started.Add(-uploadSlack)) && !created.After(e.Ended.Add(uploadSlack))
+		if during && !artifact.GetExpired() && wanted(artifact.GetName()) {
+			own = append(own, artifact)
+		}
+	}
+	slices.SortStableFunc(own, func(a, b *github.Artifact) int {
+		return cmp.Compare(e.Ended.Sub(a.GetCreatedAt().Time).Abs(), e.Ended.Sub(b.GetCreatedAt().Time).Abs())
+	})
+	return own, err
+}
+
+// cover is enough of an archive to tell whose it is, without downloading it again.
+type cover struct {
+	commit, host string
+	// failure is the TestID of its first failed test.
+	failure string
+	problem string
+}
+
+func (c cover) fits(e *Examined) bool {
+	return c.problem == "" && (c.commit == "" || c.commit == e.commit.Tested) && c.host == e.Check.Host &&
+		slices.ContainsFunc(e.Check.Failures(), func(failed framework.Result) bool { return ledger.TestID(failed.Test) == c.failure })
+}
+
+// findArchive looks for the trials of a triage that ran inside the job.
+func (in *Intake) findArchive(ctx context.Context, e *Examined) error {
+	if e.run == nil || e.Passed() {
+		return nil
+	}
+	artifacts, err := in.jobArtifacts(ctx, e, func(name string) bool { return strings.HasPrefix(name, archive.Prefix) })
+	if err != nil {
+		return err
+	}
+	opened := 0
+	for _, artifact := range artifacts {
+		if opened == maxArchives {
+			break
+		}
+		found, err := in.covers.Get(fmt.Sprint(e.Repository.ID, artifact.GetID()), always, func() (cover, error) {
+			opened++
+			return in.openArchive(ctx, e, artifact)
+		})
+		if err == nil && found.fits(e) && e.archive == nil {
+			found, err = in.openArchive(ctx, e, artifact)
+		}
+		if err != nil {
+			return err
+		}
+		if found.fits(e) {
+			if e.imported, err = evidence.Import(e.archive.Archive, e.Check); err == nil {
+				e.remark = nil
+				return nil
+			}
+			found.problem = err.Error()
+		}
+		if found.problem != "" {
+			e.remark = &ledger.Notice{Text: core.Clip(fmt.Sprintf("The artifact %s was not imported: %s.", artifact.GetName(), found.problem), 500)}
+		}
+		e.archive.Close()
+		e.archive = nil
+	}
+	return nil
+}
+
+// openArchive leaves a good archive open in e.
+func (in *Intake) openArchive(ctx context.Context, e *Examined, artifact *github.Artifact) (cover, error) {
+	content, err := in.GitHub.Repo(e.Repository).Artifact(ctx, artifact.GetID())
+	if hub.Missing(err) {
+		return cover{problem: "it has expired"}, nil
+	}
+	if err != nil {
+		return cover{}, err
+	}
+	defer content.Close()
+	e.archive, err = archive.Open(content)
+	if bad := archive.Error(""); errors.As(err, &bad) {
+		return cover{problem: core.Clip(bad.Error(), 300)}, nil
+	}
+	if err != nil {
+		return cover{}, err
+	}
+	check := e.archive.Case.Checks[0]
+	found := cover{commit: core.Clip(e.archive.Commit, 100), host: core.Clip(check.Host, 300)}
+	if failures := check.Failures(); len(failures) > 0 {
+		found.failure = ledger.TestID(failures[0].Test)
+	}
+	return found, nil
+}
+
+// keepImports stores the imported records, each after its log.
+func (in *Intake) keepImports(ctx context.Context, key string, e *Examined) error {
+	for _, record := range e.imported {
+		if log, found := e.archive.Log(strings.TrimPrefix(record.Log, e.Check.ID+"-")); !found {
+			record.Log = ""
+		} else if err := in.Ledger.PutLog(ctx, key, record.Log, bytes.NewReader(log)); err != nil {
+			return err
+		}
+		if _, err := in.Ledger.Append(ctx, key, record, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

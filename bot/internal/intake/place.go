@@ -1,0 +1,144 @@
+package intake
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/go-github/v60/github"
+
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+var (
+	copiedBranch = regexp.MustCompile(`^pull-request/(\d{1,9})$`)
+	queueBranch  = regexp.MustCompile(`^gh-readonly-queue/(.+)/pr-(\d{1,9})-[0-9a-f]+$`)
+)
+
+// sighting is a pull request, or none, as GitHub had it at some time.
+type sighting struct {
+	pull *github.PullRequest
+	at   time.Time
+}
+
+// place is where a commit was tested.
+type place struct {
+	// sighting has no pull request for the default branch and a merge queue.
+	sighting
+	// branch is the repository's own branch with the commit, where a workflow may be dispatched.
+	branch, baseBranch string
+	// fork says that the commit is from outside, and vetted that a maintainer has accepted it.
+	fork, vetted bool
+}
+
+func (p place) thread(check Completed) string {
+	if p.pull == nil {
+		return ledger.CommitKey(check.Repository, check.Head)
+	}
+	return ledger.PullKey(check.Repository, p.pull.GetNumber())
+}
+
+func forPull(run *hub.Run) bool {
+	return run != nil && strings.HasPrefix(run.GetEvent(), "pull_request")
+}
+
+func fromFork(pull *github.PullRequest, repository ledger.Repository) bool {
+	return pull.GetHead().GetRepo().GetID() != repository.ID
+}
+
+// locate finds where a check's results belong. found is false for a branch
+// without a pull request, and for a commit that is no longer its head.
+func (in *Intake) locate(ctx context.Context, check Completed, run *hub.Run) (p place, found bool, err error) {
+	branch, own := check.branch, check.branch != ""
+	if run != nil {
+		// A fork can give its branches any name.
+		branch, own = run.GetHeadBranch(), run.GetHeadRepository().GetID() == check.Repository.ID
+	}
+	pushed := own && !forPull(run)
+	if pushed && branch == check.Repository.DefaultBranch {
+		return place{branch: branch, baseBranch: branch}, true, nil
+	}
+	if match := queueBranch.FindStringSubmatch(branch); pushed && match != nil {
+		queued, err := in.pull(ctx, check.Repository, number(match[2]), check.Received)
+		return place{baseBranch: match[1], fork: fromFork(queued.pull, check.Repository), vetted: true}, true, err
+	}
+	copied := copiedBranch.FindStringSubmatch(branch)
+	if pushed && copied != nil {
+		p.sighting, err = in.pull(ctx, check.Repository, number(copied[1]), check.Received)
+	} else {
+		p.sighting, err = in.findPull(ctx, check, run, own)
+	}
+	if err != nil || p.pull.GetHead().GetSHA() != check.Head || p.pull.GetState() != "open" {
+		return place{}, false, err
+	}
+	p.baseBranch, p.fork = p.pull.GetBase().GetRef(), fromFork(p.pull, check.Repository)
+	if !p.fork {
+		p.branch = p.pull.GetHead().GetRef()
+	} else if pushed && copied != nil {
+		p.branch = branch
+	}
+	return p, true, nil
+}
+
+func number(digits string) int {
+	n, _ := strconv.Atoi(digits) // the patterns allow only what fits
+	return n
+}
+
+func (in *Intake) pull(ctx context.Context, repository ledger.Repository, number int, after time.Time) (sighting, error) {
+	return in.pulls.Get(ledger.PullKey(repository, number), after, func() (sighting, error) {
+		at := in.Clock.Now()
+		pull, err := in.GitHub.Repo(repository).Pull(ctx, number)
+		if hub.Missing(err) {
+			return sighting{}, nil
+		}
+		return sighting{pull, at}, err
+	})
+}
+
+func (in *Intake) findPull(ctx context.Context, check Completed, run *hub.Run, own bool) (sighting, error) {
+	listed := check.pulls
+	if run != nil {
+		listed = run.PullRequests
+	}
+	// The list may hold pull requests into other repositories, and ones that only share a branch's name.
+	for _, pull := range listed {
+		if !own || pull.GetBase().GetRepo().GetID() != check.Repository.ID {
+			continue
+		}
+		seen, err := in.pull(ctx, check.Repository, pull.GetNumber(), check.Received)
+		if err != nil || seen.pull.GetHead().GetSHA() == check.Head && seen.pull.GetState() == "open" {
+			return seen, err
+		}
+	}
+	if run == nil {
+		return in.searchPulls(ctx, check, "", 0)
+	}
+	source := run.GetHeadRepository()
+	owner, _, _ := strings.Cut(source.GetFullName(), "/")
+	if owner != "" {
+		seen, err := in.searchPulls(ctx, check, owner+":"+run.GetHeadBranch(), source.GetID())
+		if err != nil || seen.pull != nil || own {
+			return seen, err
+		}
+	}
+	return in.searchPulls(ctx, check, "", source.GetID())
+}
+
+// searchPulls looks among the open pull requests for one with the check's head, from the source repository if that is known.
+func (in *Intake) searchPulls(ctx context.Context, check Completed, head string, source int64) (sighting, error) {
+	return in.pulls.Get(fmt.Sprint(check.Repository.ID, " ", check.Head, " ", head, " ", source), check.Received, func() (sighting, error) {
+		at := in.Clock.Now()
+		pulls, err := in.GitHub.Repo(check.Repository).OpenPulls(ctx, head)
+		for _, pull := range pulls {
+			if pull.GetHead().GetSHA() == check.Head && (source == 0 || pull.GetHead().GetRepo().GetID() == source) {
+				return sighting{pull, at}, nil
+			}
+		}
+		return sighting{}, err
+	})
+}

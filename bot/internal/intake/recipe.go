@@ -1,0 +1,120 @@
+package intake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/internal/config"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// Settings are a repository's configuration, from its default branch.
+type Settings struct {
+	config.Config
+	// Problem is set if the file has an error.
+	Problem *ledger.Notice
+}
+
+// Settings returns the configuration as it was at some time after the given one. Callers with the same scope share a read.
+func (in *Intake) Settings(ctx context.Context, repository ledger.Repository, scope string, after time.Time) (Settings, error) {
+	return in.settings.Get(repository.Key()+" "+scope, after, func() (Settings, error) {
+		for _, path := range config.Paths() {
+			content, found, err := in.GitHub.Repo(repository).File(ctx, path, repository.DefaultBranch)
+			if err != nil && !errors.Is(err, hub.ErrTooLarge) {
+				return Settings{}, err
+			}
+			if !found {
+				continue
+			}
+			parsed := config.Default()
+			if err == nil {
+				parsed, err = config.Parse(content)
+			}
+			if err != nil {
+				text := fmt.Sprintf("`%s` on %s has an error, so no test was rerun. Mend it there, then comment `/retest-isolated`.", path, repository.DefaultBranch)
+				return Settings{Config: config.Default(), Problem: &ledger.Notice{Text: text, Code: core.Clip(err.Error(), 2000)}}, nil
+			}
+			return Settings{Config: parsed}, nil
+		}
+		return Settings{Config: config.Default()}, nil
+	})
+}
+
+// findRecipe sets the check's recipe, or else the notice that says why it has none.
+func (in *Intake) findRecipe(ctx context.Context, e *Examined) error {
+	recipe, found := e.settings.JobFor(e.Name)
+	e.trustedContainer = found && !strings.Contains(recipe.Container, "$")
+	if !found {
+		var err error
+		if recipe, e.Notice, err = in.inferRecipe(ctx, e); err != nil || e.Notice != nil {
+			return err
+		}
+	}
+	recipe, err := recipe.Resolve(e.Name, e.log.Reader())
+	if err != nil {
+		e.decline("Nothing was rerun, because a capture in retrial.yml failed: %v", err)
+		return nil
+	}
+	if len(recipe.Labels) > 0 {
+		e.labels = core.Labels(recipe.Labels)
+	}
+	if beyond := core.Lacking(e.labels, core.Labels(e.settings.AllowedLabels)); len(e.settings.AllowedLabels) > 0 && len(beyond) > 0 {
+		e.decline("Nothing was rerun, because `allowed-labels` in retrial.yml does not list %s.", strings.Join(beyond, ", "))
+		return nil
+	}
+	if len(e.labels) == 0 && e.settings.Dispatch == "actions" {
+		e.decline("Nothing was rerun, because the check has no runner labels. Set `labels` for it in retrial.yml.")
+		return nil
+	}
+	e.Check.Recipe = recipe
+	return nil
+}
+
+// inferRecipe is asked when no job in retrial.yml matches a check. It returns
+// either a recipe or a notice. A recipe from here is the tested commit's code.
+func (in *Intake) inferRecipe(_ context.Context, e *Examined) (config.Job, *ledger.Notice, error) {
+	stem, _, matrix := strings.Cut(e.Name, " (")
+	if matrix {
+		stem += " (*"
+	}
+	draft := config.Job{Match: stem, Test: cmp.Or(strings.TrimSpace(e.step().Script), "make test")}
+	text := fmt.Sprintf("Tests failed, but no job in `%s` matches the check, so they were not rerun. Commit this on %s, with a `setup` that builds the tests, then comment `/retest-isolated`.",
+		config.Paths()[0], e.Repository.DefaultBranch)
+	return config.Job{}, &ledger.Notice{Text: text, Code: core.Clip(string(config.Marshal(draft)), 2000)}, nil
+}
+
+// unsupportedSystem names the operating system of a job that runners cannot repeat.
+func unsupportedSystem(labels []string) string {
+	for _, label := range labels {
+		words := strings.FieldsFunc(label, func(r rune) bool { return r < 'a' || r > 'z' })
+		if slices.Contains(words, "windows") {
+			return "Windows"
+		}
+		if slices.Contains(words, "macos") {
+			return "macOS"
+		}
+	}
+	return ""
+}
+
+// rules returns the settings of the investigation that the check joins.
+func (e *Examined) rules() ledger.Settings {
+	recipe := e.Check.Recipe
+	rules := ledger.Settings{
+		OnRequest: e.settings.Mode == config.OnRequest, ImportOnly: recipe.Test == "",
+		Sandbox: e.settings.Sandbox == "required", Network: e.settings.Network, GPUs: recipe.GPUs,
+		Actions: e.settings.Dispatch == "actions", RerunFlaky: e.settings.RerunFlaky,
+		Budget: e.settings.Budget.Seconds(), DailyBudget: e.settings.DailyBudget.Seconds(), Wait: e.settings.Wait.Seconds(),
+	}
+	if rules.Actions && recipe.Exec == "" {
+		rules.Container, rules.TrustedContainer = cmp.Or(recipe.Container, e.Check.Image), e.trustedContainer && recipe.Container != ""
+	}
+	return rules
+}

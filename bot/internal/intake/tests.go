@@ -1,0 +1,138 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/go-github/v60/github"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/bot/internal/spool"
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/config"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/catalog"
+	"github.com/retrial-ci/retrial/internal/framework/junit"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// Bounds on what is kept of one check. Every failure is kept, so that the counts stay exact.
+const (
+	maxResults     = 300_000
+	maxFailures    = 100_000
+	maxExcerpts    = 500
+	maxReports     = 20
+	maxReportBytes = 256 << 20
+)
+
+// readTests finds the check's runs, in its log or its JUnit artifacts.
+func (in *Intake) readTests(ctx context.Context, e *Examined) error {
+	recipe, _ := e.settings.JobFor(e.Name)
+	runs, unreadable := parseLog(e, recipe.Driver)
+	if driver := recipe.Driver; unreadable == nil && driver != nil && driver.JUnitArtifact != "" && e.run != nil {
+		reported, problem, err := in.readReports(ctx, e, driver.JUnitArtifact)
+		if err != nil {
+			return err
+		}
+		if len(reported) > 0 {
+			runs = reported
+		} else if len(runs) == 0 {
+			unreadable = problem
+		}
+	}
+	e.Check.Runs = runs
+	switch failures := len(e.Check.Failures()); {
+	case unreadable != nil:
+		e.decline("The test results cannot be read: %v", unreadable)
+	case failures > maxFailures:
+		e.decline("%d tests failed, which is over the limit of %d, so none was rerun.", failures, maxFailures)
+	case failures > 0 || e.Passed():
+		e.Check.Runs = trim(runs, maxResults, maxExcerpts)
+	case slices.ContainsFunc(runs, func(run framework.Run) bool { return run.BuildError != "" }):
+		e.declineQuietly("The tests could not be built or collected, so nothing was rerun.")
+	default:
+		e.declineQuietly("The log shows no failed test, so nothing was rerun.")
+	}
+	return nil
+}
+
+func parseLog(e *Examined, _ *config.Driver) ([]framework.Run, error) {
+	return catalog.Parse(e.log.Reader())
+}
+
+// readReports reads the JUnit artifacts. problem says what was wrong with any of them.
+func (in *Intake) readReports(ctx context.Context, e *Examined, pattern string) (runs []framework.Run, problem, err error) {
+	artifacts, err := in.jobArtifacts(ctx, e, func(name string) bool { return config.Match(pattern, name) })
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, artifact := range artifacts[:min(len(artifacts), maxReports)] {
+		file, err := in.downloadArtifact(ctx, e.Repository, artifact)
+		if errors.Is(err, spool.ErrTooLarge) || hub.Missing(err) {
+			problem = fmt.Errorf("the artifact %s is gone, or larger than %d MiB", core.Clip(artifact.GetName(), 100), maxReportBytes>>20)
+			continue
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		found, unreadable := junit.ParseArchive(file.Reader(), file.Reader().Size())
+		file.Close()
+		runs, problem = append(runs, found...), errors.Join(problem, unreadable)
+	}
+	return runs, problem, nil
+}
+
+func (in *Intake) downloadArtifact(ctx context.Context, repository ledger.Repository, artifact *github.Artifact) (*spool.File, error) {
+	content, err := in.GitHub.Repo(repository).Artifact(ctx, artifact.GetID())
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return spool.Copy(content, maxReportBytes, nil)
+}
+
+// trim keeps every failure, but the other results only of runs that fit, and only the first excerpts.
+func trim(runs []framework.Run, results, excerpts int) []framework.Run {
+	trimmed := slices.Clone(runs)
+	for i := range trimmed {
+		run := &trimmed[i]
+		if failed := run.Failed(); len(run.Results) > max(results, len(failed)) {
+			run.Results, run.Partial = failed, true
+		} else {
+			run.Results = slices.Clone(run.Results)
+		}
+		results -= len(run.Results)
+		for j, result := range run.Results {
+			if result.Outcome != classifier.Failed || result.Failure == nil {
+				continue
+			}
+			if excerpts--; excerpts < 0 {
+				brief := *result.Failure
+				brief.Excerpt = ""
+				run.Results[j].Failure = &brief
+			}
+		}
+	}
+	return trimmed
+}
+
+// digestFailures is equal for checks in which the same tests failed in the same ways.
+func digestFailures(check protocol.Check) string {
+	var failures []string
+	for _, result := range check.Failures() {
+		failure := ledger.TestID(result.Test)
+		if result.Failure != nil {
+			failure += result.Failure.Signature
+		}
+		failures = append(failures, failure)
+	}
+	if len(failures) == 0 {
+		return ""
+	}
+	slices.Sort(failures)
+	return ledger.Digest(failures...)
+}

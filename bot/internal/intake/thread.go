@@ -1,0 +1,148 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/go-github/v60/github"
+
+	"github.com/retrial-ci/retrial/bot/internal/history"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// Pull brings a pull request's thread up to date, and stops the work on its
+// earlier heads. Events come in any order, so it asks GitHub and not the event.
+// The pull request is nil if there is none.
+func (in *Intake) Pull(ctx context.Context, repository ledger.Repository, number int, received time.Time) (ledger.Thread, *github.PullRequest, error) {
+	seen, err := in.pull(ctx, repository, number, received)
+	if err != nil || seen.pull == nil {
+		return ledger.Thread{}, nil, err
+	}
+	thread, err := in.observe(ctx, repository, ledger.PullKey(repository, number), seen.pull.GetHead().GetSHA(), seen)
+	if err != nil {
+		return ledger.Thread{}, nil, err
+	}
+	return thread, seen.pull, in.review(ctx, thread)
+}
+
+// observe moves a thread to the head that GitHub reported, unless a later report is there already.
+func (in *Intake) observe(ctx context.Context, repository ledger.Repository, key, head string, seen sighting) (ledger.Thread, error) {
+	closed, moved := seen.pull.GetState() == "closed", false
+	thread, err := in.Ledger.Threads.Update(ctx, key, func(thread *ledger.Thread, exists bool) error {
+		moved = exists && (thread.Head != head || thread.Closed != closed)
+		if seen.at.Before(thread.Observed) || exists && !moved && thread.Repository == repository {
+			return store.ErrUnchanged
+		}
+		thread.Key, thread.Repository, thread.Pull = key, repository, seen.pull.GetNumber()
+		thread.Closed, thread.Observed, thread.Updated = closed, seen.at, in.Clock.Now()
+		thread.MoveTo(head)
+		return nil
+	})
+	if err != nil {
+		return thread, err
+	}
+	_, err = in.Ledger.Commits.Update(ctx, ledger.CommitKey(repository, thread.Head), func(commit *ledger.Commit, _ bool) error {
+		if slices.Contains(commit.Threads, key) {
+			return store.ErrUnchanged
+		}
+		commit.Threads, commit.Updated = append(commit.Threads, key), in.Clock.Now()
+		return nil
+	})
+	if err == nil && moved {
+		err = in.review(ctx, thread)
+	}
+	return thread, errors.Join(err, ensure(ctx, in.Ledger.Repositories, ledger.NameKey(repository.Name), repository))
+}
+
+// review has each of a thread's unfinished investigations ask whether it is still wanted.
+func (in *Intake) review(ctx context.Context, thread ledger.Thread) error {
+	for _, attached := range thread.Investigations {
+		inv, err := in.Ledger.Investigations.Find(ctx, attached.Key)
+		if err != nil {
+			return err
+		}
+		atRest := inv.Finished() || inv.State == ledger.Stopped && attached.Head != thread.Head
+		if !atRest {
+			if err := in.Advance(ctx, thread.Repository, attached.Key); err != nil {
+				return err
+			}
+		}
+	}
+	return in.Publish(ctx, thread.Repository, thread.Key)
+}
+
+// passed notes a check that passed. It may clear a failure, end one on the default branch, or be a failed job's sibling.
+func (in *Intake) passed(ctx context.Context, check Completed) error {
+	pass := ledger.Pass{ID: check.ID, Suite: check.Suite, Name: check.Name, Actions: check.actions}
+	commit, err := in.Ledger.Commits.Update(ctx, ledger.CommitKey(check.Repository, check.Head), func(commit *ledger.Commit, _ bool) error {
+		i := slices.IndexFunc(commit.Passes, func(p ledger.Pass) bool { return p.Suite == pass.Suite && p.Name == pass.Name })
+		switch {
+		case i < 0 && len(commit.Passes) < maxChecks:
+			commit.Passes = append(commit.Passes, pass)
+		case i >= 0 && commit.Passes[i].ID < pass.ID:
+			commit.Passes[i] = pass
+		default:
+			return store.ErrUnchanged
+		}
+		commit.Updated = in.Clock.Now()
+		return nil
+	})
+	if err == nil && check.branch == check.Repository.DefaultBranch {
+		err = history.Passed(ctx, in.Ledger, check.Repository, check.Name, check.Received)
+	}
+	if err != nil {
+		return err
+	}
+	return in.eachThread(ctx, commit, check.Head, func(thread ledger.Thread) error {
+		if err := in.compareLate(ctx, thread, pass); err != nil {
+			return err
+		}
+		if slices.Contains(thread.Awaited, pass.Name) || slices.ContainsFunc(thread.Failures, func(f ledger.FailedCheck) bool { return f.Name == pass.Name }) {
+			return in.review(ctx, thread)
+		}
+		return nil
+	})
+}
+
+// SuitePassed finds out whether CI is green, for a pull request whose failed checks may not run again under their old names.
+func (in *Intake) SuitePassed(ctx context.Context, repository ledger.Repository, head string) error {
+	key := ledger.CommitKey(repository, head)
+	commit, err := in.Ledger.Commits.Find(ctx, key)
+	if err != nil {
+		return err
+	}
+	return in.eachThread(ctx, commit, head, func(thread ledger.Thread) error {
+		if len(thread.Failures) > 0 || !slices.ContainsFunc(thread.Awaited, func(name string) bool { return !commit.Passed(name) }) {
+			return nil
+		}
+		runs, err := in.GitHub.Repo(repository).CheckRuns(ctx, head, "")
+		if err != nil || slices.ContainsFunc(runs, notGreen) {
+			return err
+		}
+		_, err = in.Ledger.Commits.Change(ctx, key, func(commit *ledger.Commit) error {
+			commit.Green = true
+			return nil
+		})
+		return errors.Join(err, in.Publish(ctx, repository, thread.Key))
+	})
+}
+
+func notGreen(run *github.CheckRun) bool {
+	return !slices.Contains([]string{"success", "neutral", "skipped"}, run.GetConclusion())
+}
+
+func (in *Intake) eachThread(ctx context.Context, commit ledger.Commit, head string, visit func(ledger.Thread) error) error {
+	for _, key := range commit.Threads {
+		thread, err := in.Ledger.Threads.Find(ctx, key)
+		if err == nil && thread.Head == head {
+			err = visit(thread)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/go-github/v60/github"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/internal/report"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// The identifiers of the check run's buttons.
+const (
+	ButtonIsolated = "retest-isolated"
+	ButtonSuite    = "retest-suite"
+	ButtonCancel   = "retest-cancel"
+	ButtonApprove  = "approve"
+)
+
+const (
+	checkName = "Retrial"
+	// maxAnnotations is what GitHub takes in one request, and is enough for a reader.
+	maxAnnotations = 50
+)
+
+// checkRun keeps the check run neutral and completed from the start: it never
+// holds up a merge, and GitHub shows buttons only on a completed run.
+func (p Publisher) checkRun(ctx context.Context, thread ledger.Thread, shown view) (wrote bool, err error) {
+	posted := thread.CheckRun
+	if posted.ID == 0 && !shown.worthCheckRun {
+		return false, nil
+	}
+	output := &github.CheckRunOutput{
+		Title:   github.String(core.Clip(report.Headline(shown.Report), 250)),
+		Summary: github.String(report.Markdown(shown.Report, maxBody)),
+	}
+	digest := ledger.Digest(output.GetSummary(), fmt.Sprint(shown.working, shown.needsApproval))
+	if posted.Digest == digest {
+		return false, nil
+	}
+	posted.Digest = digest
+	output.Annotations, posted.Annotated = newAnnotations(shown.Report, posted.Annotated)
+	if posted.ID, err = p.writeCheckRun(ctx, thread, shown, output); err != nil {
+		return false, err
+	}
+	posted.Doubts = 0
+	return true, p.noteCheckRun(ctx, thread, posted)
+}
+
+func (p Publisher) writeCheckRun(ctx context.Context, thread ledger.Thread, shown view, output *github.CheckRunOutput) (id int64, err error) {
+	repo, id := p.GitHub.Repo(thread.Repository), thread.CheckRun.ID
+	if id == 0 && thread.CheckRun.Doubts > 0 {
+		if id, err = p.findCheckRun(ctx, repo, thread); err != nil {
+			return 0, err
+		}
+	}
+	status, conclusion := github.String("completed"), github.String("neutral")
+	var details *string
+	if len(shown.Sections) > 0 {
+		details = &shown.Sections[0].PageURL
+	}
+	if id != 0 {
+		err := repo.UpdateCheckRun(ctx, id, github.UpdateCheckRunOptions{
+			Name: checkName, Status: status, Conclusion: conclusion, DetailsURL: details, Output: output, Actions: buttons(shown),
+		})
+		if !hub.Missing(err) {
+			return id, err
+		}
+	}
+	if err := p.noteCheckRun(ctx, thread, ledger.Posted{Doubts: 1}); err != nil {
+		return 0, err
+	}
+	return repo.CreateCheckRun(ctx, github.CreateCheckRunOptions{
+		Name: checkName, HeadSHA: thread.Head, ExternalID: &thread.Key,
+		Status: status, Conclusion: conclusion, DetailsURL: details, Output: output, Actions: buttons(shown),
+	})
+}
+
+func (p Publisher) findCheckRun(ctx context.Context, repo hub.Repo, thread ledger.Thread) (int64, error) {
+	runs, err := repo.CheckRuns(ctx, thread.Head, checkName)
+	for _, run := range runs {
+		if run.GetApp().GetID() == p.GitHub.ID() && run.GetExternalID() == thread.Key {
+			return run.GetID(), nil
+		}
+	}
+	return 0, err
+}
+
+func (p Publisher) noteCheckRun(ctx context.Context, thread ledger.Thread, posted ledger.Posted) error {
+	_, err := p.Ledger.Threads.Change(ctx, thread.Key, func(current *ledger.Thread) error {
+		if current.Head != thread.Head {
+			return store.ErrUnchanged
+		}
+		current.CheckRun = posted
+		return nil
+	})
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// newAnnotations returns those not sent before, since GitHub appends them, and the digests of all.
+func newAnnotations(r report.Report, sent []string) ([]*github.CheckRunAnnotation, []string) {
+	var fresh []*github.CheckRunAnnotation
+	for _, a := range report.Annotations(r) {
+		digest := ledger.Digest(a.Path, fmt.Sprint(a.Line), a.Title)
+		if len(sent) == maxAnnotations || slices.Contains(sent, digest) {
+			continue
+		}
+		sent = append(sent, digest)
+		fresh = append(fresh, &github.CheckRunAnnotation{
+			Path: &a.Path, StartLine: &a.Line, EndLine: &a.Line, AnnotationLevel: &a.Level, Title: &a.Title, Message: &a.Message,
+		})
+	}
+	return fresh, sent
+}
+
+func buttons(shown view) []*github.CheckRunAction {
+	if shown.needsApproval {
+		return []*github.CheckRunAction{{Identifier: ButtonApprove, Label: "Approve and retest", Description: "Run this fork's commit on our runners"}}
+	}
+	actions := []*github.CheckRunAction{
+		{Identifier: ButtonIsolated, Label: "Retest alone", Description: "Rerun each failed test by itself"},
+		{Identifier: ButtonSuite, Label: "Retest suite", Description: "Rerun the whole suite as CI ran it"},
+	}
+	if shown.working {
+		actions = append(actions, &github.CheckRunAction{Identifier: ButtonCancel, Label: "Cancel", Description: "Stop the reruns on this commit"})
+	}
+	return actions
+}

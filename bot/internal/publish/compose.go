@@ -1,0 +1,148 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/history"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/report"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// maxCited bounds the reads of history for one investigation.
+const maxCited = 30
+
+// view is a thread as it is shown.
+type view struct {
+	report.Report
+	// worthComment and worthCheckRun say that there is reason to create one. One that exists is always updated.
+	worthComment, worthCheckRun bool
+	working, needsApproval      bool
+}
+
+func (p Publisher) compose(ctx context.Context, thread ledger.Thread) (view, error) {
+	commit, err := p.Ledger.Commits.Find(ctx, ledger.CommitKey(thread.Repository, thread.Head))
+	if err != nil {
+		return view{}, err
+	}
+	v := view{Report: report.Report{Commit: thread.Head, Green: green(thread, commit), Commands: thread.Pull != 0}}
+	for _, key := range thread.Current() {
+		inv, err := p.Ledger.Investigations.Find(ctx, key)
+		if err != nil {
+			return view{}, err
+		}
+		failing := slices.ContainsFunc(thread.Failures, func(f ledger.FailedCheck) bool { return f.Investigation == key && !commit.Clears(f) })
+		if inv.Key == "" || !failing && len(inv.Case.Requests) == 0 {
+			continue
+		}
+		section, err := p.section(ctx, inv)
+		if err != nil {
+			return view{}, err
+		}
+		v.Sections = append(v.Sections, section)
+		v.worthCheckRun = true
+		v.worthComment = v.worthComment || !inv.Settings.OnRequest || inv.Asked
+		v.working = v.working || inv.State == ledger.Queued || inv.State == ledger.Running
+		v.needsApproval = v.needsApproval || inv.Reason == ledger.NeedsApproval
+	}
+	v.addNotices(thread, commit)
+	return v, nil
+}
+
+func green(thread ledger.Thread, commit ledger.Commit) bool {
+	if len(thread.Failures) > 0 {
+		return !slices.ContainsFunc(thread.Failures, func(failed ledger.FailedCheck) bool { return !commit.Clears(failed) })
+	}
+	return commit.Green || len(thread.Awaited) > 0 && !slices.ContainsFunc(thread.Awaited, func(name string) bool { return !commit.Passed(name) })
+}
+
+func (v *view) addNotices(thread ledger.Thread, commit ledger.Commit) {
+	for _, answer := range thread.Answers {
+		text := answer.Text
+		if answer.User != "" {
+			text = fmt.Sprintf("To %s: %s", answer.User, text)
+		} else if v.Green {
+			continue
+		}
+		v.Notices = append(v.Notices, report.Notice{Text: text, Code: answer.Code})
+		v.worthComment = true
+	}
+	for _, failed := range thread.Failures {
+		if notice := failed.Notice; notice != nil && !commit.Clears(failed) {
+			v.Notices = append(v.Notices, report.Notice{Check: failed.Name, Text: notice.Text, Code: notice.Code})
+			v.worthComment = v.worthComment || !notice.Quiet
+			v.worthCheckRun = v.worthCheckRun || !notice.Quiet
+		}
+	}
+	if !v.Green && len(thread.Failures) == 0 && len(thread.Awaited) > 0 {
+		v.Notices = append(v.Notices, report.Notice{Text: "Waiting for CI on " + core.Short(thread.Head) + ". The findings on the earlier commit no longer apply."})
+	}
+}
+
+func (p Publisher) section(ctx context.Context, inv ledger.Investigation) (report.Section, error) {
+	dossier, err := p.Ledger.Dossier(ctx, inv)
+	if err != nil {
+		return report.Section{}, err
+	}
+	link := p.Link(inv)
+	section := report.Section{
+		Summary: evidence.Summarize(dossier), Labels: inv.Labels, Status: status(inv), Note: note(inv), PageURL: link,
+		History: map[framework.Test]string{},
+		LogURL: func(name string) string {
+			if name == "" {
+				return ""
+			}
+			return link + "/logs/" + name
+		},
+	}
+	for _, finding := range section.Summary.Findings[:min(len(section.Summary.Findings), maxCited)] {
+		cited, err := history.Cite(ctx, p.Ledger, inv, finding.Test)
+		if err != nil {
+			return report.Section{}, err
+		}
+		if cited != "" {
+			section.History[finding.Test] = cited
+		}
+	}
+	return section, nil
+}
+
+func status(inv ledger.Investigation) report.Status {
+	switch {
+	case inv.State == ledger.Stopped, inv.Finished():
+		return report.Done
+	case inv.State == ledger.Running:
+		return report.Running
+	}
+	return report.Queued
+}
+
+func note(inv ledger.Investigation) string {
+	switch inv.Reason {
+	case ledger.NeedsRequest:
+		return "This repository reruns tests on request. Comment `/retest-isolated` to start."
+	case ledger.NeedsApproval:
+		return core.ApprovalNeeded(inv.Commit.Head)
+	case ledger.DailyBudget:
+		return "The repository has spent today's runner time (`daily-budget` in retrial.yml). The reruns start after 00:00 UTC."
+	case ledger.Cancelled:
+		return "Cancelled by " + inv.CancelledBy + ". Comment `/retest-isolated` to go on."
+	case ledger.Closed:
+		return "Stopped, because the pull request was closed."
+	case ledger.Uninstalled:
+		return "Stopped while the App was suspended. Comment `/retest-isolated` to go on."
+	}
+	switch {
+	case inv.Problem != "":
+		return inv.Problem
+	case inv.Settings.ImportOnly:
+		return "These trials all ran inside the failed job. For more, describe that job in retrial.yml."
+	case inv.State == ledger.Queued && !inv.Finished():
+		return "Waiting for " + inv.Needs() + "."
+	}
+	return ""
+}

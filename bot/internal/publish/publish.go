@@ -1,0 +1,152 @@
+// Package publish keeps a thread's comment and check run in step with the
+// ledger. It always shows what is stored now, so a late result cannot overwrite a newer one.
+package publish
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/bot/internal/work"
+	"github.com/retrial-ci/retrial/internal/report"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+const (
+	marker = "<!-- retrial -->"
+	// maxBody is within GitHub's limit for a comment and for a check run's summary.
+	maxBody = 65_535
+	// secondLook is how long a creation that timed out may take to show.
+	secondLook = time.Minute
+)
+
+// Publisher writes to GitHub.
+type Publisher struct {
+	*core.Core
+}
+
+// Update brings a thread up to date. No two calls for one thread may overlap.
+func (p Publisher) Update(ctx context.Context, key string) error {
+	thread, err := p.Ledger.Threads.Find(ctx, key)
+	if err != nil || thread.Key == "" {
+		return err
+	}
+	if installed, err := p.Installed(ctx, thread.Repository); err != nil || !installed {
+		return err
+	}
+	if wait := p.Clock.Until(thread.Written.Add(p.gap(thread.Writes))); wait > 0 {
+		return work.Later(wait)
+	}
+	shown, err := p.compose(ctx, thread)
+	if err != nil {
+		return err
+	}
+	commented, commentErr := p.comment(ctx, thread, shown)
+	checked, checkErr := p.checkRun(ctx, thread, shown)
+	if commented || checked {
+		_, err = p.Ledger.Threads.Change(ctx, key, func(thread *ledger.Thread) error {
+			thread.Writes, thread.Written = thread.Writes+1, p.Clock.Now()
+			return nil
+		})
+	}
+	return errors.Join(commentErr, checkErr, err)
+}
+
+// gap is the least time between two updates. It doubles with every third, so
+// that early findings show soon and a long investigation stays inside GitHub's limits.
+func (p Publisher) gap(writes int) time.Duration {
+	if writes == 0 {
+		return 0
+	}
+	return p.CommentDelay << min(writes/3, 5)
+}
+
+func (p Publisher) comment(ctx context.Context, thread ledger.Thread, shown view) (wrote bool, err error) {
+	seen := thread.Comment
+	if thread.Pull == 0 || seen.ID == 0 && seen.Doubts == 0 && !shown.worthComment {
+		return false, nil
+	}
+	body := report.Markdown(shown.Report, maxBody-len(marker)-2) + "\n\n" + marker
+	repo, next := p.GitHub.Repo(thread.Repository), ledger.Posted{ID: seen.ID, Digest: ledger.Digest(body)}
+	if seen.Digest == next.Digest && seen.Doubts == 0 {
+		return false, nil
+	}
+	if seen.ID == 0 || seen.Doubts > 0 {
+		if next.ID, err = p.findComment(ctx, repo, thread.Pull); err != nil {
+			return false, err
+		}
+	}
+	if next.ID != 0 && (next.ID != seen.ID || next.Digest != seen.Digest) {
+		err := repo.EditComment(ctx, next.ID, body)
+		if hub.Missing(err) {
+			next.ID = 0
+		} else if wrote = true; err != nil {
+			// The edit may have been made, so what GitHub has is unknown.
+			return false, errors.Join(err, p.Doubt(ctx, thread.Key))
+		}
+	}
+	settled := seen.Doubts
+	if next.ID == 0 && shown.worthComment {
+		if err := p.Doubt(ctx, thread.Key); err != nil {
+			return false, err
+		}
+		if next.ID, err = repo.CreateComment(ctx, thread.Pull, body); err != nil {
+			return false, err
+		}
+		// After an earlier attempt one doubt stays, since that attempt may yet bear a twin.
+		wrote, settled = true, max(seen.Doubts, 1)
+	}
+	thread, err = p.Ledger.Threads.Change(ctx, thread.Key, func(thread *ledger.Thread) error {
+		next.Doubts = max(thread.Comment.Doubts-settled, 0)
+		thread.Comment = next
+		return nil
+	})
+	if err == nil && next.Doubts > 0 {
+		err = p.Enqueue(ctx, core.Task{Verb: core.Publish, Key: thread.Key}.Item(thread.Repository.Name, secondLook))
+	}
+	return wrote, err
+}
+
+// Doubt has the next update look for the comment on GitHub, and not trust what is stored.
+func (p Publisher) Doubt(ctx context.Context, key string) error {
+	_, err := p.Ledger.Threads.Update(ctx, key, func(thread *ledger.Thread, exists bool) error {
+		if !exists {
+			return store.ErrUnchanged
+		}
+		thread.Comment.Doubts++
+		return nil
+	})
+	return err
+}
+
+// Marked says whether a comment claims to be Retrial's. Anyone can write one that does.
+func Marked(body string) bool { return strings.Contains(body, marker) }
+
+// findComment returns the App's comment, or zero, and deletes any twins.
+func (p Publisher) findComment(ctx context.Context, repo hub.Repo, pull int) (int64, error) {
+	login, err := p.GitHub.Login(ctx)
+	if err != nil {
+		return 0, err
+	}
+	comments, err := repo.Comments(ctx, pull)
+	if err != nil {
+		return 0, err
+	}
+	var first int64
+	for _, comment := range comments {
+		switch {
+		case comment.GetUser().GetLogin() != login || !Marked(comment.GetBody()):
+		case first == 0:
+			first = comment.GetID()
+		default:
+			if err := repo.DeleteComment(ctx, comment.GetID()); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return first, nil
+}

@@ -1,0 +1,142 @@
+package retest
+
+import (
+	"context"
+	"slices"
+
+	"github.com/retrial-ci/retrial/bot/internal/command"
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/intake"
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// maxCaughtUp bounds the checks that one command has examined again.
+const maxCaughtUp = 50
+
+// target is some tests of one check, or with neither every failure, of an investigation.
+type target struct {
+	investigation, check string
+	tests                []framework.Test
+}
+
+func (s *session) retest(ctx context.Context, id string, c command.Command) error {
+	if err := s.afford(ctx, id); err != nil {
+		return err
+	}
+	if c.Commit != "" {
+		if err := s.approve(ctx, c.Commit); err != nil {
+			return err
+		}
+	}
+	passed, err := s.catchUp(ctx)
+	if err != nil {
+		return err
+	}
+	f, err := s.newFinder(ctx, passed)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	targets, err := f.targets(ctx, c.Tests)
+	if err != nil {
+		return err
+	}
+	request := protocol.Request{ID: id, Kind: classifier.KindAlone, Times: c.Times}
+	if c.Verb == command.Suite {
+		request.Kind = classifier.KindSuite
+	}
+	var keys []string
+	for _, t := range targets {
+		if !slices.Contains(keys, t.investigation) {
+			keys = append(keys, t.investigation)
+		}
+	}
+	// What may run is queued, even if something else needs approval.
+	var refused error
+	for _, key := range keys {
+		inv, err := s.Ledger.Investigations.Get(ctx, key)
+		if err != nil {
+			return err
+		}
+		if inv.Fork && !inv.Vetted && !s.thread.Approved {
+			refused = refusal{Text: core.ApprovalNeeded(s.thread.Head)}
+		} else if err := s.request(ctx, inv, request, targets); err != nil {
+			return err
+		}
+	}
+	return refused
+}
+
+// catchUp examines the failed checks that have no investigation, as when retrial.yml
+// has been mended since, and returns the checks that passed.
+func (s *session) catchUp(ctx context.Context) (passed []intake.Completed, err error) {
+	runs, err := s.repo.CheckRuns(ctx, s.thread.Head, "")
+	if err != nil {
+		return nil, err
+	}
+	examined := 0
+	for _, run := range runs {
+		check := intake.FromCheckRun(s.Repository, s.Received, run)
+		check.Asked = true
+		switch {
+		case run.GetApp().GetID() == s.GitHub.ID() || s.settings.Ignores(check.Name):
+		case check.Passed():
+			passed = append(passed, check)
+		case check.Failed() && examined < maxCaughtUp && !s.settled(check):
+			examined++
+			if err := s.Intake.Failure(ctx, s.log, check); err != nil {
+				return nil, err
+			}
+		}
+	}
+	latest, err := s.Ledger.Threads.Get(ctx, s.thread.Key)
+	if err != nil {
+		return nil, err
+	}
+	if latest.Head != s.thread.Head {
+		return nil, refusef("There was a new push. Ask again when CI has tested it.")
+	}
+	s.thread = latest
+	return passed, nil
+}
+
+func (s *session) settled(check intake.Completed) bool {
+	return slices.ContainsFunc(s.thread.Failures, func(failed ledger.FailedCheck) bool {
+		return failed.ID == check.ID && failed.Investigation != "" && !failed.ImportOnly
+	})
+}
+
+// request adds a request for each of an investigation's targets, with a fresh budget for them.
+func (s *session) request(ctx context.Context, inv ledger.Investigation, request protocol.Request, targets []target) error {
+	dossier, err := s.Ledger.Dossier(ctx, inv)
+	if err != nil {
+		return err
+	}
+	spent := evidence.Summarize(dossier).TrialSeconds
+	_, err = s.Ledger.Investigations.Change(ctx, inv.Key, func(inv *ledger.Investigation) error {
+		if slices.ContainsFunc(inv.Case.Requests, func(r protocol.Request) bool { return r.ID == request.ID }) {
+			return store.ErrUnchanged
+		}
+		for _, t := range targets {
+			if t.investigation == inv.Key {
+				request.Check, request.Tests = t.check, t.tests
+				inv.Case.Requests = append(inv.Case.Requests, request)
+			}
+		}
+		inv.Asked, inv.CancelledBy = true, ""
+		inv.Settings.DailyBudget = s.settings.DailyBudget.Seconds()
+		inv.Case.Budget = max(inv.Case.Budget, spent+s.settings.Budget.Seconds())
+		inv.Reopen(s.Clock.Now())
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.log.Info("rerun requested", "user", s.User, "investigation", inv.Key, "kind", request.Kind)
+	return s.Advance(ctx, s.Repository, inv.Key)
+}

@@ -1,0 +1,161 @@
+package schedule
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/history"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/bot/internal/work"
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+const (
+	// rerunWindow is how long GitHub lets a run be repeated.
+	rerunWindow = 30 * 24 * time.Hour
+	// maxLookups bounds the reads for a case with thousands of failures.
+	maxLookups = 500
+)
+
+// conclude passes a finished investigation's findings on to those who come later.
+func (s *Scheduler) conclude(ctx context.Context, inv ledger.Investigation) error {
+	if inv.State == ledger.Done && inv.Progress.Concluded == inv.Case.Revision {
+		return nil
+	}
+	dossier, err := s.Ledger.Dossier(ctx, inv)
+	if err != nil {
+		return err
+	}
+	summary := evidence.Summarize(dossier)
+	err = errors.Join(s.share(ctx, inv, dossier), history.Record(ctx, s.Ledger, inv, summary, s.Clock.Now()), s.askRerun(ctx, inv, summary))
+	if err != nil {
+		return err
+	}
+	_, err = s.change(ctx, inv, func(inv *ledger.Investigation) {
+		inv.State, inv.Reason, inv.Progress.Concluded = ledger.Done, "", inv.Case.Revision
+	})
+	if err == nil && inv.Progress.Concluded == 0 {
+		for _, finding := range summary.Findings {
+			s.Metrics.Verdict(finding.Verdict, finding.Cause)
+		}
+	}
+	return err
+}
+
+// share offers the base trials to other investigations. A fork's code ran on the
+// same runner as its base trials, and so could have forged them.
+func (s *Scheduler) share(ctx context.Context, inv ledger.Investigation, dossier protocol.Dossier) error {
+	if inv.Fork || inv.Commit.Base == "" {
+		return nil
+	}
+	for subject, records := range evidence.Shareable(dossier) {
+		_, err := s.Ledger.Shared.Update(ctx, ledger.SharedKey(inv, subject), func(shared *ledger.SharedTrials, _ bool) error {
+			if shared.Investigation == inv.Key || len(records) > len(shared.Records) {
+				*shared = ledger.SharedTrials{Investigation: inv.Key, Records: records, Created: s.Clock.Now()}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// borrow adds the base trials that others have run, and returns the dossier with their number.
+func (s *Scheduler) borrow(ctx context.Context, inv ledger.Investigation) (protocol.Dossier, int, error) {
+	dossier, err := s.Ledger.Dossier(ctx, inv)
+	if err != nil || inv.Commit.Base == "" {
+		return dossier, 0, err
+	}
+	lookups := 0
+	offered := evidence.Borrow(dossier.Case, func(subject string) []protocol.Record {
+		if lookups++; err != nil || lookups > maxLookups {
+			return nil
+		}
+		var shared ledger.SharedTrials
+		if shared, err = s.Ledger.Shared.Find(ctx, ledger.SharedKey(inv, subject)); shared.Investigation == inv.Key {
+			return nil
+		}
+		return shared.Records
+	})
+	own := len(dossier.Records)
+	for i := 0; i < len(offered) && err == nil; i++ {
+		var added bool
+		if added, err = s.Ledger.Append(ctx, inv.Key, offered[i], nil); added {
+			dossier.Records = append(dossier.Records, offered[i])
+		}
+	}
+	return dossier, len(dossier.Records) - own, err
+}
+
+// askRerun queues a rerun of each job whose failures are all flaky, and flaky on the base too.
+func (s *Scheduler) askRerun(ctx context.Context, inv ledger.Investigation, summary evidence.Summary) error {
+	if !inv.Settings.RerunFlaky {
+		return nil
+	}
+	excused := map[string]bool{}
+	for _, finding := range summary.Findings {
+		flaky := finding.Verdict == classifier.Flaky && finding.Origin == classifier.PreExisting
+		for _, check := range finding.Checks {
+			soFar, seen := excused[check.ID]
+			excused[check.ID] = flaky && (soFar || !seen)
+		}
+	}
+	for _, check := range inv.Checks {
+		if !excused[check.ID] || check.Job == 0 || check.Attempt > 1 {
+			continue
+		}
+		item := core.Task{Verb: core.Rerun, Key: inv.Key + "/" + check.ID}.Item(inv.Repository.Name, 0)
+		item.Once = rerunWindow
+		if err := s.Enqueue(ctx, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Rerun asks GitHub to run a job again, once the rest of its run has ended.
+func (s *Scheduler) Rerun(ctx context.Context, key string) error {
+	key, id, _ := strings.Cut(key, "/")
+	inv, err := s.Ledger.Investigations.Find(ctx, key)
+	check, found := inv.Check(id)
+	if err != nil || !found {
+		return err
+	}
+	if state, _, err := s.obstacle(ctx, inv); err != nil || state == ledger.Stopped {
+		return err
+	}
+	repo := s.GitHub.Repo(inv.Repository)
+	run, err := repo.Run(ctx, check.Run)
+	switch {
+	case err != nil:
+	case run.GetRunAttempt() > check.Attempt:
+		return nil
+	case run.GetStatus() != "completed":
+		return work.Later(time.Minute)
+	default:
+		err = repo.RerunJob(ctx, check.Job)
+	}
+	text := fmt.Sprintf("Every failure in %s is flaky on the base commit too, so Retrial asked GitHub to rerun that job once.", check.Name)
+	if hub.Refused(err) {
+		text = fmt.Sprintf("GitHub refused to rerun %s (status %d). The App needs write access to Actions for that.", check.Name, hub.Status(err))
+	} else if err != nil {
+		return err
+	}
+	_, err = s.Ledger.Threads.Change(ctx, inv.Thread, func(thread *ledger.Thread) error {
+		if answer := (ledger.Answer{Notice: ledger.Notice{Text: text}}); thread.Head == inv.Commit.Head && !slices.Contains(thread.Answers, answer) {
+			thread.Answers = append(thread.Answers, answer)
+		}
+		return nil
+	})
+	return errors.Join(err, s.Publish(ctx, inv.Repository, inv.Thread))
+}

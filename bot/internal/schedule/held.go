@@ -1,0 +1,161 @@
+package schedule
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/bot/internal/access"
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+const (
+	maxRecords = 50_000
+	maxReason  = 1000
+	usageDays  = 400
+)
+
+// Held is a job whose lease a runner has just proved and extended.
+type Held struct {
+	ledger.Investigation
+	s *Scheduler
+}
+
+// Hold checks a runner's lease and extends it. It returns store.ErrLeaseLost for
+// a job that has lapsed, was cancelled, or never was this runner's.
+func (s *Scheduler) Hold(ctx context.Context, caller access.Caller, job, secret string) (Held, error) {
+	inv, err := s.Ledger.Investigations.Find(ctx, core.InvestigationOf(job))
+	if err != nil {
+		return Held{}, err
+	}
+	if inv.Job == nil || inv.Job.ID != job || inv.Job.Lease == nil || inv.Job.Lease.Holder != caller.ID || !access.Matches(secret, inv.Job.Lease.Hash) {
+		return Held{}, store.ErrLeaseLost
+	}
+	if installed, err := s.Installed(ctx, inv.Repository); err != nil {
+		return Held{}, err
+	} else if !installed {
+		return Held{}, errors.Join(store.ErrLeaseLost, s.Advance(ctx, inv.Repository, inv.Key))
+	}
+	if _, err := s.Store.Extend(ctx, inv.Job.Lease.Fence, s.lease); err != nil {
+		return Held{}, err
+	}
+	held := Held{inv, s}
+	if s.Clock.Since(inv.Job.Lease.Seen) < s.lease/2 {
+		return held, nil
+	}
+	err = held.change(ctx, func(inv *ledger.Investigation) { inv.Job.Lease.Seen = s.Clock.Now() })
+	if err != nil {
+		return Held{}, err
+	}
+	_, err = s.takeSlot(ctx, inv, s.Clock.Now().Add(2*s.lease))
+	return held, errors.Join(err, s.noteBusy(ctx, inv.Job.Lease.Runner))
+}
+
+func (h Held) change(ctx context.Context, change func(*ledger.Investigation)) error {
+	_, err := h.s.Ledger.Investigations.Update(ctx, h.Key, func(inv *ledger.Investigation, _ bool) error {
+		if !sameJob(inv.Job, h.Job) {
+			return store.ErrLeaseLost
+		}
+		change(inv)
+		inv.Updated = h.s.Clock.Now()
+		return nil
+	})
+	return err
+}
+
+// Dossier returns the case as this job's runner needs it.
+func (h Held) Dossier(ctx context.Context) (protocol.Dossier, error) {
+	dossier, err := h.s.Ledger.Dossier(ctx, h.Investigation)
+	if dispatch := h.Job.Dispatch; dispatch != nil {
+		for i := range dossier.Case.Checks {
+			// The workflow has put the runner in the container already.
+			if recipe := &dossier.Case.Checks[i].Recipe; recipe.Container == dispatch.Container {
+				recipe.Container = ""
+			}
+		}
+	}
+	return dossier, err
+}
+
+// PutLog stores a log, unless its name is that of one which the server keeps.
+func (h Held) PutLog(ctx context.Context, name string, log io.Reader) error {
+	if !ledger.ValidLogName(name) {
+		return core.Invalidf("%.60q is no name for a log: use letters, digits, '.', '-' and '_'", name)
+	}
+	for _, check := range h.Checks {
+		if strings.EqualFold(name, check.Log) || check.Imported && strings.HasPrefix(name, check.ID+"-") {
+			return core.Forbiddenf("the log %s belongs to the CI job", name)
+		}
+	}
+	return h.s.Ledger.PutLog(ctx, h.Key, name, log)
+}
+
+// Append stores a record, once however often it is sent.
+func (h Held) Append(ctx context.Context, record protocol.Record) error {
+	if err := validate(record, h.Investigation); err != nil {
+		return err
+	}
+	if full, err := h.s.Ledger.HasRecords(ctx, h.Key, maxRecords); err != nil {
+		return err
+	} else if full {
+		return core.Invalidf("the investigation has reached its limit of %d records", maxRecords)
+	}
+	record.Runner, record.Source = h.Job.Lease.Runner, ""
+	added, err := h.s.Ledger.Append(ctx, h.Key, record, &h.Job.Lease.Fence)
+	if err == nil && added {
+		err = h.charge(ctx, seconds(record))
+	}
+	if err != nil {
+		return err
+	}
+	return h.s.Publish(ctx, h.Repository, h.Thread)
+}
+
+func (h Held) charge(ctx context.Context, seconds float64) error {
+	if seconds == 0 {
+		return nil
+	}
+	h.s.Metrics.RunnerSeconds(h.Repository.Name, seconds)
+	_, err := h.s.Ledger.Usage.Update(ctx, h.Repository.Key(), func(usage *ledger.Usage, _ bool) error {
+		if usage.Seconds == nil {
+			usage.Seconds = map[string]float64{}
+		}
+		usage.Seconds[ledger.Day(h.s.Clock.Now())] += seconds
+		if len(usage.Seconds) > usageDays {
+			delete(usage.Seconds, slices.Min(slices.Collect(maps.Keys(usage.Seconds))))
+		}
+		return nil
+	})
+	return err
+}
+
+// Finish ends the job, and leaves word for the next.
+func (h Held) Finish(ctx context.Context, finish protocol.Finish) error {
+	lease := h.Job.Lease
+	err := h.change(ctx, func(inv *ledger.Investigation) {
+		progress := &inv.Progress
+		inv.Job, progress.NextHost = nil, ""
+		switch {
+		case finish.Refusal != "":
+			progress.Refusal = core.Clip(finish.Refusal, maxReason)
+		case finish.Fault != "":
+			progress.Faults = append(progress.Faults, ledger.Fault{Runner: lease.Runner, SingleUse: lease.SingleUse, Message: core.Clip(finish.Fault, maxReason)})
+		case finish.NextHost != "":
+			progress.NextHost = core.Clip(finish.NextHost, maxName)
+		case !finish.Release && finish.Revision == inv.Case.Revision:
+			progress.Worked = finish.Revision
+		}
+	})
+	if err != nil {
+		return err
+	}
+	h.s.Log.Info("job finished", "job", h.Job.ID, "runner", lease.Runner, "fault", finish.Fault != "", "refused", finish.Refusal != "")
+	// Should this fail, the wake-up that watches the lease still advances the investigation.
+	return errors.Join(h.s.withdraw(ctx, *h.Job), h.s.Advance(ctx, h.Repository, h.Key))
+}

@@ -1,0 +1,192 @@
+package schedule
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/retrial-ci/retrial/bot/internal/access"
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+const (
+	// MaxWait is the longest that a call for work is held.
+	MaxWait = time.Minute
+	// capPoll is how often a waiting runner looks for room under the cap.
+	capPoll = 500 * time.Millisecond
+)
+
+// errPassed says that the item which the queue offered has no job for this runner after all.
+var errPassed = errors.New("passed over")
+
+// Lease waits for a job that the runner can take. It returns store.ErrNoWork if none comes.
+func (s *Scheduler) Lease(ctx context.Context, caller access.Caller, offer protocol.Offer) (protocol.Job, error) {
+	runner := describe(caller, offer)
+	if beyond := core.Lacking(runner.Labels, caller.Grant.Labels); len(caller.Grant.Labels) > 0 && len(beyond) > 0 {
+		return protocol.Job{}, core.Forbiddenf("the runner's token allows the labels %v, and not %v", caller.Grant.Labels, beyond)
+	}
+	if caller.Job != "" {
+		return s.leaseDispatched(ctx, caller, runner)
+	}
+	if err := s.note(ctx, runner); err != nil {
+		return protocol.Job{}, err
+	}
+	want := store.Want{Prefix: core.JobQueues, TTL: s.lease}
+	for _, repository := range caller.Grant.Repositories {
+		want.Groups = append(want.Groups, ledger.NameKey(repository))
+	}
+	deadline := time.Now().Add(core.Seconds(min(offer.Wait, MaxWait.Seconds())))
+	for {
+		full, err := s.fullSets(ctx)
+		if err != nil {
+			return protocol.Job{}, err
+		}
+		if want.Wait = max(time.Until(deadline), 0); len(full) > 0 {
+			want.Wait = min(want.Wait, capPoll)
+		}
+		want.Accept = func(queue string) bool {
+			d, ok := parseDemand(queue)
+			return ok && d.takes(runner, offer.FreeGPUs) && !full[labelSet(d.labels)]
+		}
+		job, err := s.next(ctx, want, caller, runner)
+		if again := errors.Is(err, errPassed) || errors.Is(err, store.ErrNoWork) && time.Now().Before(deadline); !again {
+			return job, err
+		}
+	}
+}
+
+// leaseDispatched gives a workflow run the job for which it was started.
+func (s *Scheduler) leaseDispatched(ctx context.Context, caller access.Caller, runner ledger.Runner) (protocol.Job, error) {
+	inv, err := s.Ledger.Investigations.Find(ctx, core.InvestigationOf(caller.Job))
+	if err != nil {
+		return protocol.Job{}, err
+	}
+	if inv.Job == nil || inv.Job.ID != caller.Job || inv.Job.Lease != nil {
+		return protocol.Job{}, store.ErrNoWork
+	}
+	d := demandOf(inv)
+	d.sandbox = d.sandbox || inv.Job.Dispatch.Sandbox
+	var problem string
+	switch {
+	case !d.contained(runner) && d.sandbox:
+		problem = "This commit must run in the sandbox, and the Actions runner " + runner.Name + " has none. Install bubblewrap there."
+	case !d.contained(runner):
+		problem = "This commit comes from a fork, and the Actions runner " + runner.Name + " is neither sandboxed nor declared single-use."
+	case runner.GPUs < d.gpus:
+		problem = "The Actions runner " + runner.Name + " has fewer GPUs than the job asks for."
+	}
+	if problem != "" {
+		if err := errors.Join(s.abandon(ctx, inv, problem), s.Publish(ctx, inv.Repository, inv.Thread)); err != nil {
+			return protocol.Job{}, err
+		}
+		return protocol.Job{}, core.ForbiddenError(problem)
+	}
+	job, err := s.next(ctx, store.Want{Queues: []string{inv.Job.Queue}, TTL: s.lease}, caller, runner)
+	if errors.Is(err, errPassed) {
+		err = store.ErrNoWork
+	}
+	return job, err
+}
+
+func (s *Scheduler) next(ctx context.Context, want store.Want, caller access.Caller, runner ledger.Runner) (protocol.Job, error) {
+	item, err := s.Store.Lease(ctx, want)
+	if err != nil {
+		return protocol.Job{}, err
+	}
+	inv, err := s.Ledger.Investigations.Find(ctx, core.InvestigationOf(item.ID))
+	if err != nil {
+		return protocol.Job{}, err
+	}
+	if inv.Job == nil || inv.Job.ID != item.ID {
+		return protocol.Job{}, passed(s.Store.Remove(ctx, item.Queue, item.ID))
+	}
+	if err := s.admit(ctx, &inv, item, runner); err != nil {
+		return protocol.Job{}, err
+	}
+	secret, hosts := rand.Text(), inv.Case.Hosts
+	inv, err = s.Ledger.Investigations.Change(ctx, inv.Key, func(inv *ledger.Investigation) error {
+		if inv.Job == nil || inv.Job.ID != item.ID {
+			return errPassed
+		}
+		inv.Job.Lease = &ledger.Lease{
+			Hash: access.Hash(secret), Holder: caller.ID, Runner: runner.Name,
+			SingleUse: runner.SingleUse || caller.Job != "", Fence: item.Fence, Seen: s.Clock.Now(),
+		}
+		inv.State, inv.Problem, inv.Case.Hosts, inv.Updated = ledger.Running, "", hosts, s.Clock.Now()
+		inv.Progress.Tries++
+		return nil
+	})
+	if errors.Is(err, errPassed) {
+		return protocol.Job{}, passed(s.withdraw(ctx, ledger.Job{ID: item.ID, Queue: item.Queue}))
+	}
+	if err == nil {
+		err = s.Advance(ctx, inv.Repository, inv.Key)
+	}
+	if err != nil {
+		return protocol.Job{}, err
+	}
+	s.Log.Info("job leased", "job", item.ID, "runner", runner.Name, "credential", caller.ID)
+	return s.describeJob(inv, secret, runner), nil
+}
+
+func passed(err error) error {
+	if err != nil {
+		return err
+	}
+	return errPassed
+}
+
+// admit checks that a job is still wanted, since much can change while it is queued, and brings its hosts up to date.
+func (s *Scheduler) admit(ctx context.Context, inv *ledger.Investigation, item store.Lease, runner ledger.Runner) error {
+	state, _, err := s.obstacle(ctx, *inv)
+	if err != nil {
+		return err
+	}
+	fleet, err := s.fleet(ctx, *inv)
+	if err != nil {
+		return err
+	}
+	if inv.Case.Hosts = fleet.hosts; !slices.Contains(fleet.hosts, runner.Name) {
+		inv.Case.Hosts = append(fleet.hosts, runner.Name)
+	}
+	dossier, borrowed, err := s.borrow(ctx, *inv)
+	if err != nil {
+		return err
+	}
+	if state != "" || inv.Progress.Tries >= maxTries || borrowed > 0 && !evidence.Pending(dossier, runner.Name) {
+		_, err := s.change(ctx, *inv, func(inv *ledger.Investigation) { inv.Job = nil })
+		if errors.Is(err, errOvertaken) {
+			return s.handBack(ctx, item)
+		}
+		return passed(errors.Join(err, s.Advance(ctx, inv.Repository, inv.Key)))
+	}
+	if room, err := s.takeSlot(ctx, *inv, s.Clock.Now().Add(2*s.lease)); err != nil || room {
+		return err
+	}
+	return s.handBack(ctx, item)
+}
+
+func (s *Scheduler) handBack(ctx context.Context, item store.Lease) error {
+	if err := s.Store.Retry(ctx, item.Fence, 0, ""); !errors.Is(err, store.ErrLeaseLost) {
+		return passed(err)
+	}
+	return errPassed
+}
+
+func (s *Scheduler) describeJob(inv ledger.Investigation, secret string, runner ledger.Runner) protocol.Job {
+	dispatch := inv.Job.Dispatch
+	return protocol.Job{
+		ID: inv.Job.ID, Lease: secret, LeaseSeconds: s.lease.Seconds(),
+		Repository: inv.Repository.Name, CloneURL: inv.Repository.CloneURL, Commit: inv.Commit,
+		Fork:    inv.Fork,
+		Sandbox: inv.Settings.Sandbox || inv.Fork && !runner.SingleUse || dispatch != nil && dispatch.Sandbox,
+		Network: inv.Settings.Network,
+		GPUs:    inv.Settings.GPUs,
+	}
+}

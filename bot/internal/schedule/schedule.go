@@ -1,0 +1,320 @@
+// Package schedule takes investigations from state to state: it decides when
+// one needs a job, queues or dispatches the job, and leases it to a runner.
+package schedule
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/memo"
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+const (
+	// maxTries ends work that keeps losing its runner or moving between hosts.
+	maxTries = 25
+	// maxFaults ends work that has made this many runners give up.
+	maxFaults = 3
+)
+
+// Scheduler moves investigations along.
+type Scheduler struct {
+	*core.Core
+	lease time.Duration
+	// maxRunning caps the running jobs for each set of labels. Zero is no cap.
+	maxRunning int
+	noted      *memo.Cache[struct{}]
+}
+
+// New returns a scheduler whose leases last for the given time after each heartbeat.
+func New(c *core.Core, lease time.Duration, maxRunning int) *Scheduler {
+	return &Scheduler{Core: c, lease: lease, maxRunning: maxRunning, noted: memo.New[struct{}](c.Clock, 4096)}
+}
+
+// errOvertaken says that an investigation changed while a decision about it was being made.
+var errOvertaken = errors.New("overtaken")
+
+// Step does whatever is due for an investigation.
+func (s *Scheduler) Step(ctx context.Context, key string) error {
+	for {
+		inv, err := s.Ledger.Investigations.Get(ctx, key)
+		if errors.Is(err, store.ErrNotFound) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := s.advance(ctx, inv); errors.Is(err, errOvertaken) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		return s.Publish(ctx, inv.Repository, inv.Thread)
+	}
+}
+
+func (s *Scheduler) advance(ctx context.Context, inv ledger.Investigation) error {
+	if inv.Finished() && inv.Job == nil {
+		return s.conclude(ctx, inv)
+	}
+	state, reason, err := s.obstacle(ctx, inv)
+	switch {
+	case err != nil:
+		return err
+	case state == ledger.Stopped, state == ledger.Held && inv.Job != nil && inv.Job.Lease == nil:
+		return s.setAside(ctx, inv, state, reason)
+	case inv.Job != nil:
+		return s.tend(ctx, inv)
+	}
+	return s.plan(ctx, inv, state, reason)
+}
+
+// obstacle returns Held or Stopped, with the reason, if no job may start.
+func (s *Scheduler) obstacle(ctx context.Context, inv ledger.Investigation) (ledger.State, ledger.Reason, error) {
+	installed, e1 := s.Installed(ctx, inv.Repository)
+	thread, e2 := s.Ledger.Threads.Find(ctx, inv.Thread)
+	commit, e3 := s.Ledger.Commits.Find(ctx, ledger.CommitKey(inv.Repository, inv.Commit.Head))
+	spent, e4 := s.OverBudget(ctx, inv.Repository, inv.Settings.DailyBudget)
+	if err := errors.Join(e1, e2, e3, e4); err != nil {
+		return "", "", err
+	}
+	switch {
+	case !installed:
+		return ledger.Stopped, ledger.Uninstalled, nil
+	case thread.Head != inv.Commit.Head:
+		return ledger.Stopped, ledger.Superseded, nil
+	case thread.Closed:
+		return ledger.Stopped, ledger.Closed, nil
+	case inv.CancelledBy != "":
+		return ledger.Stopped, ledger.Cancelled, nil
+	case !inv.Asked && thread.Cleared(inv.Key, commit):
+		return ledger.Stopped, ledger.Green, nil
+	case inv.Settings.OnRequest && !inv.Asked:
+		return ledger.Held, ledger.NeedsRequest, nil
+	case inv.Fork && !inv.Vetted && !thread.Approved:
+		return ledger.Held, ledger.NeedsApproval, nil
+	case spent:
+		return ledger.Held, ledger.DailyBudget, nil
+	}
+	return "", "", nil
+}
+
+// change writes a decision that was made on seeing inv, unless its job or case has changed since.
+func (s *Scheduler) change(ctx context.Context, inv ledger.Investigation, decide func(*ledger.Investigation)) (ledger.Investigation, error) {
+	changed, err := s.Ledger.Investigations.Change(ctx, inv.Key, func(current *ledger.Investigation) error {
+		if current.Case.Revision != inv.Case.Revision || !sameJob(current.Job, inv.Job) {
+			return errOvertaken
+		}
+		decide(current)
+		current.Updated = s.Clock.Now()
+		return nil
+	})
+	if err == nil && inv.Job != nil && (changed.Job == nil || changed.Job.ID != inv.Job.ID) {
+		err = s.withdraw(ctx, *inv.Job)
+	}
+	return changed, err
+}
+
+func sameJob(a, b *ledger.Job) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	if a.Lease == nil || b.Lease == nil {
+		return a.ID == b.ID && a.Lease == b.Lease
+	}
+	return a.ID == b.ID && a.Lease.Hash == b.Lease.Hash
+}
+
+func (s *Scheduler) withdraw(ctx context.Context, job ledger.Job) error {
+	return errors.Join(s.Store.Remove(ctx, job.Queue, job.ID), s.freeSlot(ctx, job.ID))
+}
+
+func (s *Scheduler) wake(ctx context.Context, inv ledger.Investigation, at time.Time) error {
+	return s.Enqueue(ctx, core.Task{Verb: core.Wake, Key: inv.Key}.Item(inv.Repository.Name, s.Clock.Until(at)))
+}
+
+func (s *Scheduler) setAside(ctx context.Context, inv ledger.Investigation, state ledger.State, reason ledger.Reason) error {
+	if inv.State != state || inv.Reason != reason || inv.Job != nil {
+		if _, err := s.change(ctx, inv, func(inv *ledger.Investigation) {
+			inv.State, inv.Reason, inv.Problem, inv.Job = state, reason, "", nil
+		}); err != nil {
+			return err
+		}
+	}
+	if reason == ledger.DailyBudget {
+		return s.wake(ctx, inv, s.Clock.Now().UTC().Truncate(24*time.Hour).Add(24*time.Hour))
+	}
+	return nil
+}
+
+// plan gives an unfinished investigation its next job, if it needs one and may have one.
+func (s *Scheduler) plan(ctx context.Context, inv ledger.Investigation, state ledger.State, reason ledger.Reason) error {
+	fleet, err := s.fleet(ctx, inv)
+	if err != nil {
+		return err
+	}
+	inv.Case.Hosts = fleet.hosts
+	dossier, _, err := s.borrow(ctx, inv)
+	if err != nil {
+		return err
+	}
+	host, preferred := fleet.choose(inv)
+	switch {
+	case inv.Settings.ImportOnly || !evidence.Pending(dossier, fleet.likely(inv, host)):
+		return s.finish(ctx, inv, "")
+	case state == ledger.Held:
+		return s.setAside(ctx, inv, state, reason)
+	}
+	if problem := hopeless(inv, fleet); problem != "" {
+		return s.abandon(ctx, inv, problem)
+	}
+	inv, err = s.change(ctx, inv, func(inv *ledger.Investigation) {
+		inv.Progress.Jobs++
+		inv.Case.Hosts = fleet.hosts
+		inv.Job = &ledger.Job{ID: core.JobID(inv.Key, inv.Progress.Jobs), Queued: s.Clock.Now(), Host: host, Preferred: preferred}
+		inv.Job.Queue = demandOf(*inv).queue()
+		inv.State, inv.Reason, inv.Problem = ledger.Queued, "", fleet.shortfall(*inv)
+	})
+	if err != nil {
+		return err
+	}
+	s.Log.Info("job queued", "job", inv.Job.ID, "repository", inv.Repository.Name, "labels", inv.Labels, "host", host)
+	return s.tend(ctx, inv)
+}
+
+// hopeless says why another job would be of no use.
+func hopeless(inv ledger.Investigation, fleet fleet) string {
+	progress := inv.Progress
+	if progress.Refusal != "" {
+		return "The runner refused this commit: " + progress.Refusal
+	}
+	if n := len(progress.Faults); n > 0 {
+		last := progress.Faults[n-1]
+		if n >= maxFaults || !last.SingleUse && len(fleet.hosts) == 0 {
+			return fmt.Sprintf("The runner %s could not go on, and no other could take over: %s", last.Runner, last.Message)
+		}
+	}
+	if progress.Tries >= maxTries {
+		return fmt.Sprintf("Runners began this work %d times without finishing it. Their own logs may say why.", progress.Tries)
+	}
+	return ""
+}
+
+// tend keeps a job in its queue, and acts when its runner is overdue.
+func (s *Scheduler) tend(ctx context.Context, inv ledger.Investigation) error {
+	job, now := *inv.Job, s.Clock.Now()
+	if job.Lease != nil {
+		if lost := job.Lease.Seen.Add(2 * s.lease); now.Before(lost) {
+			return s.wake(ctx, inv, lost)
+		}
+		s.Log.Warn("job lost its runner", "job", job.ID, "runner", job.Lease.Runner)
+		return s.replan(ctx, inv, func(*ledger.Progress) {})
+	}
+	deadline := job.Queued.Add(patience(inv))
+	switch {
+	case job.Dispatch != nil && job.Dispatch.Failed:
+		return s.replan(ctx, inv, func(progress *ledger.Progress) {
+			message := fmt.Sprintf("run %d of %s failed before it took the job. Its log says why.", job.Dispatch.Run, core.WorkflowPath)
+			progress.Faults = append(progress.Faults, ledger.Fault{Runner: "on Actions", SingleUse: true, Message: message})
+		})
+	case now.Before(deadline):
+	case job.Host != "":
+		return s.replan(ctx, inv, func(progress *ledger.Progress) {
+			progress.Absent, progress.NextHost = append(progress.Absent, job.Host), ""
+		})
+	default:
+		return s.abandon(ctx, inv, waitedFor(inv))
+	}
+	item := store.Item{Queue: job.Queue, ID: job.ID, Group: ledger.NameKey(inv.Repository.Name)}
+	if inv.Asked {
+		item.Priority = store.Urgent
+	}
+	if err := errors.Join(s.Enqueue(ctx, item), s.wake(ctx, inv, deadline)); err != nil || !inv.Settings.Actions {
+		return err
+	}
+	return s.dispatch(ctx, inv)
+}
+
+// patience is how long a job waits. One tied to a host gives up sooner, since the work can go on without that host.
+func patience(inv ledger.Investigation) time.Duration {
+	wait := core.Seconds(inv.Settings.Wait)
+	switch {
+	case inv.Job.Preferred:
+		return min(wait, 5*time.Minute)
+	case inv.Job.Host != "" && len(inv.Progress.Faults) == 0:
+		return min(wait, 30*time.Minute)
+	}
+	return wait
+}
+
+func waitedFor(inv ledger.Investigation) string {
+	wait := strings.Replace(strings.Replace(core.Seconds(inv.Settings.Wait).String(), "m0s", "m", 1), "h0m", "h", 1)
+	return fmt.Sprintf("No runner took the job within %s. It waited for %s. Start one, then comment `/retest-isolated`.", wait, inv.Needs())
+}
+
+func (s *Scheduler) replan(ctx context.Context, inv ledger.Investigation, note func(*ledger.Progress)) error {
+	inv, err := s.change(ctx, inv, func(inv *ledger.Investigation) {
+		inv.Job, inv.State = nil, ledger.Queued
+		note(&inv.Progress)
+	})
+	if err != nil {
+		return err
+	}
+	return s.advance(ctx, inv)
+}
+
+// abandon ends an investigation early. Its void trials make what is unsettled inconclusive, for want of infrastructure.
+func (s *Scheduler) abandon(ctx context.Context, inv ledger.Investigation, problem string) error {
+	whole, err := s.Ledger.Case(ctx, inv)
+	if err != nil {
+		return err
+	}
+	// Taking the job away first keeps the void trials from a runner that comes at the last moment.
+	if inv, err = s.change(ctx, inv, func(inv *ledger.Investigation) { inv.Job = nil }); err != nil {
+		return err
+	}
+	var seen []string
+	for i, check := range whole.Checks {
+		if slices.Contains(seen, inv.Checks[i].Failures) {
+			continue
+		}
+		seen = append(seen, inv.Checks[i].Failures)
+		for n, run := range check.Runs {
+			if len(run.Failed()) == 0 {
+				continue
+			}
+			void := protocol.Record{
+				Version: protocol.Version, ID: fmt.Sprintf("void-%d-%s-%d", inv.Case.Revision, check.ID, n), Time: s.Clock.Now().UTC(),
+				Trial: &protocol.Trial{
+					Suite: protocol.SuiteID{Check: check.ID, Run: n}, Kind: classifier.KindSuite,
+					Void: classifier.CauseInfrastructure, Problem: problem,
+				},
+			}
+			if _, err := s.Ledger.Append(ctx, inv.Key, void, nil); err != nil {
+				return err
+			}
+		}
+	}
+	s.Log.Warn("investigation abandoned", "investigation", inv.Key, "problem", problem)
+	return s.finish(ctx, inv, problem)
+}
+
+func (s *Scheduler) finish(ctx context.Context, inv ledger.Investigation, problem string) error {
+	inv, err := s.change(ctx, inv, func(inv *ledger.Investigation) {
+		inv.Job, inv.Problem = nil, problem
+		inv.Progress.Worked, inv.Progress.NextHost = inv.Case.Revision, ""
+	})
+	if err != nil {
+		return err
+	}
+	return s.conclude(ctx, inv)
+}
