@@ -24,6 +24,8 @@ func (e entry) qualifier() string {
 		return ""
 	case e.open():
 		return " (so far)"
+	case !e.Settled && e.Verdict != classifier.Inconclusive:
+		return " (not settled)"
 	case causeNames[e.Cause] != "":
 		return " (" + causeNames[e.Cause] + ")"
 	}

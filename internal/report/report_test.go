@@ -105,6 +105,12 @@ func TestTheHeadlineSaysNoOnlyWhenItKnows(t *testing.T) {
 	}
 }
 
+func TestAVerdictThatWasCutShortSaysSo(t *testing.T) {
+	f := finding("TestRetry", classifier.Flaky, classifier.CauseNotReproduced, classifier.OriginUnknown)
+	f.Settled = false
+	contains(t, report.Markdown(one(f), commentLimit), "**flaky** (not settled)")
+}
+
 func TestAGreenCommitIsOneLine(t *testing.T) {
 	r := threeVerdicts()
 	r.Green, r.Notices = true, []report.Notice{{Check: "lint", Text: "It has no failed test."}}
