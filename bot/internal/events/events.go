@@ -101,7 +101,7 @@ func (r Router) route(ctx context.Context, e event) error {
 			return r.button(ctx, e)
 		}
 	case "pull_request.synchronize", "pull_request.closed", "pull_request.reopened":
-		_, _, err := r.Intake.Pull(ctx, e.repository, e.Number, received)
+		_, _, err := r.Intake.Pull(ctx, e.repository, e.Number)
 		return err
 	case "issue_comment.created":
 		return r.comment(ctx, e)

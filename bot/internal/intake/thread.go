@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/google/go-github/v60/github"
 
@@ -16,8 +15,8 @@ import (
 // Pull brings a pull request's thread up to date, and stops the work on its
 // earlier heads. Events come in any order, so it asks GitHub and not the event.
 // The pull request is nil if there is none.
-func (in *Intake) Pull(ctx context.Context, repository ledger.Repository, number int, received time.Time) (ledger.Thread, *github.PullRequest, error) {
-	seen, err := in.pull(ctx, repository, number, received)
+func (in *Intake) Pull(ctx context.Context, repository ledger.Repository, number int) (ledger.Thread, *github.PullRequest, error) {
+	seen, err := in.pull(ctx, repository, number, in.Clock.Now())
 	if err != nil || seen.pull == nil {
 		return ledger.Thread{}, nil, err
 	}

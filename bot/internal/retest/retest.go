@@ -109,7 +109,7 @@ func (s *session) findThread(ctx context.Context) (err error) {
 	if s.Pull == 0 {
 		return nil
 	}
-	thread, pull, err := s.Intake.Pull(ctx, s.Repository, s.Pull, s.Received)
+	thread, pull, err := s.Intake.Pull(ctx, s.Repository, s.Pull)
 	s.thread, s.author = thread, pull.GetUser().GetLogin()
 	return err
 }
