@@ -4,7 +4,6 @@ package cell
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -21,7 +20,6 @@ func TestMain(m *testing.M) {
 	actAsHelper()
 	os.Exit(m.Run())
 }
-func actAsHelper() {}
 
 var plainEnv = []string{"PATH=/usr/bin:/bin"}
 
@@ -155,5 +153,3 @@ func TestWatchSeesThroughScripts(t *testing.T) {
 		}
 	})
 }
-
-var _ = context.Background

@@ -1,0 +1,172 @@
+package gpu_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/rerun/internal/gpu"
+	"github.com/retrial-ci/retrial/rerun/internal/gpu/gputest"
+)
+
+const ourPID, gib = 10, 1 << 30
+
+type rig struct {
+	*gpu.System
+	lib   *gputest.Library
+	clock *clockwork.FakeClock
+}
+
+func newRig(t *testing.T, cards int) rig {
+	r := rig{lib: gputest.New(cards), clock: clockwork.NewFakeClock()}
+	var err error
+	if r.System, err = gpu.New(r.lib, r.clock); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(r.Close)
+	return r
+}
+
+func (r rig) reads() (n int) {
+	r.lib.Change(0, func(c *gputest.Card) { n = c.Reads })
+	return n
+}
+
+// sample lets the clock run until n more readings have begun.
+func (r rig) sample(n int) {
+	for want := r.reads() + n; r.reads() < want; time.Sleep(100 * time.Microsecond) {
+		r.clock.Advance(gpu.Interval / 10)
+	}
+}
+
+// trial watches during, and calls closing in place of closing the cell.
+func (r rig) trial(during, closing func()) protocol.GPUUsage {
+	w := r.Watch(r.Cards(), func(pid int) bool { return pid == ourPID })
+	during()
+	w.Ended()
+	closing()
+	done := make(chan []protocol.GPUUsage)
+	go func() { done <- w.Finish() }()
+	for {
+		select {
+		case usages := <-done:
+			return usages[0]
+		case <-time.After(time.Millisecond):
+			r.clock.Advance(gpu.Interval / 2)
+		}
+	}
+}
+
+func TestOpenHasCardsOrAReason(t *testing.T) {
+	s, _ := gpu.Open()
+	defer s.Close()
+	if (len(s.Cards()) == 0) == (s.Reason() == "") {
+		t.Errorf("cards %v, reason %q", s.Cards(), s.Reason())
+	}
+}
+
+func TestVisible(t *testing.T) {
+	r := newRig(t, 3)
+	for value, want := range map[string]string{"": "", "2, 0": "20", "1,-1,0": "1", "GPU-2,7,0": "2", "GPU-": "", "NoDevFiles": ""} {
+		got := ""
+		for _, card := range r.Visible([]string{"CUDA_VISIBLE_DEVICES=0", "CUDA_VISIBLE_DEVICES=" + value}) {
+			got += fmt.Sprint(card.Index)
+		}
+		if got != want {
+			t.Errorf("%q shows %q, want %q", value, got, want)
+		}
+	}
+	if len(r.Visible(nil)) != 3 {
+		t.Error("no variable must show every card")
+	}
+}
+
+func TestStranger(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		pid                            int
+		before, visible, stays, wanted bool
+	}{
+		"ours":                         {pid: ourPID, visible: true},
+		"ours, slow to leave":          {pid: ourPID, visible: true, stays: true},
+		"ours in another namespace":    {pid: 99},
+		"there before":                 {pid: 99, before: true, wanted: true},
+		"came and went":                {pid: 99, visible: true, wanted: true},
+		"stayed, in another namespace": {pid: 99, stays: true, wanted: true},
+	} {
+		r := newRig(t, 1)
+		if tc.visible {
+			r.lib.Show(tc.pid)
+		}
+		if tc.before {
+			r.lib.Hold(0, tc.pid, gib)
+		}
+		usage := r.trial(func() { r.lib.Hold(0, tc.pid, 49*gib); r.sample(2) }, func() {
+			if !tc.stays {
+				r.lib.Hold(0, tc.pid, 0)
+			}
+		})
+		if usage.Stranger != tc.wanted || usage.After != 49*gib || usage.Fault != "" || len(usage.Processes) != 1 {
+			t.Errorf("%s: %+v", name, usage)
+		}
+	}
+}
+
+func TestSamplesAreBoundedAndKeepThePeak(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	usage := r.trial(func() { r.lib.Hold(0, ourPID, gib); r.sample(1); r.lib.Hold(0, ourPID, 0); r.sample(125) }, func() {})
+	if len(usage.Samples) > 120 || usage.Samples[0].Bytes != gib || usage.Peak != gib || usage.After != 0 {
+		t.Errorf("got %+v", usage)
+	}
+}
+
+func TestFaults(t *testing.T) {
+	for want, change := range map[string]func(*gputest.Card){
+		"":              func(c *gputest.Card) { c.Xids, c.ECCCorrected, c.ClockReasons = []int{31, 31}, 2, 1|4 },
+		"Xid 79":        func(c *gputest.Card) { c.Xids = []int{79} },
+		"lost":          func(c *gputest.Card) { c.Lost = true },
+		"uncorrectable": func(c *gputest.Card) { c.ECCUncorrected = 1 },
+	} {
+		r := newRig(t, 1)
+		r.lib.Change(0, func(c *gputest.Card) { c.Xids = []int{13} })
+		u := r.trial(func() { r.lib.Change(0, change) }, func() {})
+		if !strings.Contains(u.Fault, want) {
+			t.Errorf("fault %q, want %q", u.Fault, want)
+		}
+		if want == "" && (u.Fault != "" || len(u.Xids) != 1 || !u.Xids[0].Application || u.ECCCorrected != 2 || len(u.Throttling) != 1) {
+			t.Errorf("got %+v", u)
+		}
+	}
+}
+
+func TestWaitQuiet(t *testing.T) {
+	r := newRig(t, 1)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := r.WaitQuiet(ended, r.Cards()); err != nil {
+		t.Errorf("idle card: %v", err)
+	}
+	r.lib.Hold(0, 99, gib)
+	if err := r.WaitQuiet(ended, r.Cards()); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "process 99 (1024 MiB)") {
+		t.Errorf("busy card: %v", err)
+	}
+	hang := make(chan struct{})
+	defer close(hang)
+	r.lib.Change(0, func(c *gputest.Card) { c.Hang = hang })
+	go func(before int) {
+		for r.reads() == before {
+			time.Sleep(time.Millisecond)
+		}
+		r.clock.Advance(gpu.CallLimit)
+	}(r.reads())
+	if err := r.WaitQuiet(t.Context(), r.Cards()); !errors.Is(err, gpu.ErrFault) {
+		t.Errorf("hung driver: %v", err)
+	}
+}
