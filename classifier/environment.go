@@ -69,7 +69,7 @@ func (q *inquiry) flipped(names []string) (result flipResult, count stats.Count,
 	lost, broken := 0, false
 	for i := range q.seen {
 		s := &q.seen[i]
-		if !s.own || s.Base || s.Host != q.host || len(s.Flip) == 0 {
+		if !s.own || s.Base || !q.here(s) || len(s.Flip) == 0 {
 			continue
 		}
 		if total++; !slices.Equal(s.Flip, names) {

@@ -52,9 +52,11 @@ func (g *group) gather() {
 		if f.Cause != CauseNotRun {
 			g.hold(g.members(alike))
 		}
-	case f.Cause == CausePolluter && g.adopt(g.downstream(g.members(anyone))):
 	default:
-		g.adopt(g.members(alike))
+		// A poisoned process fails in many ways, so a polluter's group is not bound to one signature.
+		if f.Cause != CausePolluter || !g.adopt(g.downstream(g.members(anyone))) {
+			g.adopt(g.members(alike))
+		}
 	}
 }
 
@@ -93,6 +95,7 @@ func (g *group) hold(list []member) {
 	for _, m := range list {
 		if f.Verdict == Inconclusive && m.Signature == g.lead.Signature {
 			m.finding.Cause, m.finding.Settled, m.finding.Inferred = f.Cause, f.Settled, true
+			m.finding.Unsampled = f.Unsampled
 			g.leader[m.index] = g.index
 		}
 		g.record(m.index, m.inquiry)
@@ -111,8 +114,16 @@ func (g *group) adopt(list []member) bool {
 	if outcome == agrees && g.lead.finding.Cause == CausePolluter {
 		list, outcome = g.sift(list)
 	}
+	checked := slices.ContainsFunc(list, func(m member) bool { return m.checked })
+	if outcome == pending && !checked {
+		g.hold(list)
+		return true
+	}
 	for _, m := range list {
-		g.inherit(m, outcome != pending)
+		// Where no member could be checked, only the lead's own signature is evidence enough.
+		if checked || m.Signature == g.lead.Signature {
+			g.inherit(m, outcome != pending)
+		}
 	}
 	return true
 }
@@ -193,7 +204,7 @@ func (q *inquiry) expect(p Plan, failure bool, tries int) agreement {
 	match := like(p)
 	for i := range q.seen {
 		s := &q.seen[i]
-		if s.Base || s.Host != p.Host || !match(s) || !slices.Equal(s.Flip, p.Flip) {
+		if s.Base || !q.here(s) || !match(s) || !slices.Equal(s.Flip, p.Flip) {
 			continue
 		}
 		if s.ran() && s.failed == failure {

@@ -6,8 +6,8 @@ import (
 	"github.com/retrial-ci/retrial/classifier/internal/stats"
 )
 
-// inquire works out a failure on the host that shows it best. Trials from
-// different hosts are never pooled: a pass on one does not excuse a failure on another.
+// inquire works out a failure on the host that shows it best. When that host
+// is gone, the work goes on at the one at hand.
 func (l *ledger) inquire(f Failure, hints []hint, detailed bool) *inquiry {
 	on := func(host string) *inquiry {
 		q := l.open(f, host)
@@ -29,8 +29,37 @@ func (l *ledger) inquire(f Failure, hints []hint, detailed bool) *inquiry {
 	return q
 }
 
+// findPeers lists the other hosts on which the test behaves as on this one, so
+// that a job which moves need not start again. A pass on a host where the test
+// has never failed does not excuse a failure elsewhere, and is never pooled with one.
+func (q *inquiry) findPeers() []string {
+	if !slices.ContainsFunc(q.seen, func(s sighting) bool { return s.Host != q.host }) {
+		return nil
+	}
+	type conduct struct{ failed, passedAlone bool }
+	hosts := map[string]conduct{}
+	for i := range q.seen {
+		if s := &q.seen[i]; s.plain() {
+			c := hosts[s.Host]
+			hosts[s.Host] = conduct{c.failed || s.failed, c.passedAlone || !s.failed && isAlone(s)}
+		}
+	}
+	own, known := hosts[q.host]
+	var peers []string
+	for host, c := range hosts {
+		if known && c == own && (c.failed || q.suite.Host == "") {
+			peers = append(peers, host)
+		}
+	}
+	return peers
+}
+
+func (q *inquiry) here(s *sighting) bool { return s.Host == q.host || slices.Contains(q.peers, s.Host) }
+
+// reachable says that a host can take a trial. Evidence without a host at hand
+// is only being read, and rules none out.
 func (l *ledger) reachable(f Failure, host string) bool {
-	return host == l.Host || host != "" && (host == l.Suites[f.Suite].Host || slices.Contains(l.OtherHosts, host))
+	return host == l.Host || l.Host == "" || host != "" && (host == l.Suites[f.Suite].Host || slices.Contains(l.OtherHosts, host))
 }
 
 // home is where the test has failed, CI's host first. Until it fails anywhere,

@@ -50,7 +50,9 @@ func (h *hunt) run() search.State {
 	f.Candidates, f.Remaining = nil, 0
 	if h.detailed && len(h.pool) > 0 {
 		counts, likeliest := search.Left(problem, maxCandidates)
-		f.Search = append(f.Search, counts[1:]...)
+		if len(counts) > 1 {
+			f.Search = counts[1:]
+		}
 		if step.State == search.Probing || step.State == search.Starved {
 			f.Remaining = counts[len(counts)-1]
 			for _, m := range likeliest {
@@ -138,7 +140,7 @@ func (h *hunt) try(tests []TestID) (confirmed bool) {
 	if proof >= 2 && (alone.Hits == 0 || stats.Fisher(c, alone) < 0.01) {
 		return true
 	}
-	if c.Misses() < (c.Hits+1)*stats.MissesToRuleOut(h.whole, 0.15) && c.Hits < 8 {
+	if c.Misses() < (c.Hits+1)*stats.MissesToRuleOut(h.whole.Plus(stats.Count{Runs: 1, Hits: 1}), 0.1) && c.Hits < 8 {
 		h.want(p)
 	}
 	return false

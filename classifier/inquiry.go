@@ -14,9 +14,11 @@ type inquiry struct {
 	*ledger
 	Failure
 	suite *Suite
+	// host is where trials run. peers are the hosts whose trials count as its own.
 	host  string
+	peers []string
 	// seen is every trial that bears on the test. runs are those that gave a
-	// result on this host, on the tested commit, with CI's variables.
+	// result on these hosts, on the tested commit, with CI's variables.
 	seen []sighting
 	runs []*sighting
 	// hints are culprits that were confirmed for other failures.
@@ -42,6 +44,7 @@ type hint struct {
 
 func (l *ledger) open(f Failure, host string) *inquiry {
 	q := &inquiry{ledger: l, Failure: f, suite: &l.Suites[f.Suite], host: host, seen: l.sightings[subject{f.Suite, f.Test}]}
+	q.peers = q.findPeers()
 	q.runs = make([]*sighting, 0, len(q.seen))
 	for i := range q.seen {
 		s := &q.seen[i]
@@ -49,7 +52,7 @@ func (l *ledger) open(f Failure, host string) *inquiry {
 			q.spent += seconds(s.Seconds)
 			q.own++
 		}
-		if s.plain() && s.Host == host {
+		if s.plain() && q.here(s) {
 			q.runs = append(q.runs, s)
 		}
 	}

@@ -122,6 +122,8 @@ func (v *investigation) sortByCI(suite int, failures []int) {
 // lead runs one failure's inquiry and extends its finding to the failures like it.
 func (v *investigation) lead(i int, room bool) {
 	q := v.inquire(v.Failures[i], v.hints, v.detailed)
+	many := len(v.inSuite[q.Suite]) > few
+	q.finding.Unsampled = many && q.finding.Cause == CauseBudget && q.wish == nil && q.own == 0
 	v.record(i, q)
 	if q.wish != nil && room {
 		v.wishes = append(v.wishes, q.wish)
@@ -131,7 +133,7 @@ func (v *investigation) lead(i int, room bool) {
 	if len(f.Culprits) > 0 && !slices.ContainsFunc(v.hints, known) {
 		v.hints = append(v.hints, hint{q.Suite, f.Cause, f.Culprits})
 	}
-	if len(v.inSuite[q.Suite]) > few {
+	if many {
 		g := group{investigation: v, lead: q, index: i}
 		g.gather()
 	}

@@ -65,7 +65,8 @@ func (q *inquiry) findInParallel(failing []Result, whole stats.Count) {
 		}
 	}
 	q.finding.Cause = CauseConcurrent
-	h := hunt{inquiry: q, cause: CauseConcurrent, pool: q.neighbours(q.suite.CI, failing), whole: whole, absent: 0.3}
+	// A pair need not collide as often as the suite does, so the suite's rate is left out.
+	h := hunt{inquiry: q, cause: CauseConcurrent, pool: q.neighbours(q.suite.CI, failing), absent: 0.2}
 	h.run()
 }
 

@@ -6,8 +6,14 @@ import (
 	"github.com/retrial-ci/retrial/classifier/internal/stats"
 )
 
-// maxOriginRuns bounds the trials on each commit that compare two rates.
-const maxOriginRuns = 40
+// originRuns bounds the trials of a plan on each commit that compare two rates.
+func (q *inquiry) originRuns(p Plan) int {
+	limit := 40.0
+	if p.Kind == KindSuite {
+		limit = 6
+	}
+	return int(max(min(limit, q.share/(4*q.estimate(p)+1e-9)), 3))
+}
 
 // baseRuns is what the deciding plan showed on the base commit.
 type baseRuns struct {
@@ -71,7 +77,7 @@ func (q *inquiry) onBase(p Plan) baseRuns {
 			return b
 		}
 		// A pass on another host says nothing about a failure on this one.
-		if !s.ran() || !match(s) || !s.failed && s.Host != q.host && q.finding.Verdict != Flaky {
+		if !s.ran() || !match(s) || !s.failed && !q.here(s) && q.finding.Verdict != Flaky {
 			continue
 		}
 		b.Add(s.failed)
@@ -102,7 +108,7 @@ func (q *inquiry) familiar(signature string) bool {
 // at will, and says whether it needs another base trial.
 func (q *inquiry) compareFailures(p Plan, head stats.Count, base baseRuns) (more bool) {
 	f := &q.finding
-	enough := 3
+	enough, limit := 3, q.originRuns(p)
 	if p.Kind != KindAlone || q.estimate(p) > q.share/10 {
 		enough = 2
 	}
@@ -113,14 +119,14 @@ func (q *inquiry) compareFailures(p Plan, head stats.Count, base baseRuns) (more
 		return false
 	case same > 0 && (base.Misses() == 0 || head.Misses() > 0):
 		f.Origin = PreExisting
-		return same < enough && base.Runs < maxOriginRuns
+		return same < enough && base.Runs < limit
 	case base.Hits == 0 && base.Runs > 0 && head.Misses() == 0:
 		f.Origin = Introduced
-	case same > 0 && base.Runs >= maxOriginRuns/4:
+	case same > 0 && base.Runs >= min(limit, 10):
 		f.Origin = PreExisting
 		return false
 	}
-	return base.Runs < maxOriginRuns
+	return base.Runs < limit
 }
 
 // compareFlakes compares two failure rates, running whichever commit has fewer
@@ -137,8 +143,9 @@ func (q *inquiry) compareFlakes(p Plan, head stats.Count, base baseRuns) (more b
 		f.Origin = PreExisting
 	}
 	alike := same >= 2 && chance > 0.2
-	tooRare := base.Runs >= maxOriginRuns/2 && head.Hits*maxOriginRuns < 4*head.Runs
-	if alike || tooRare || base.Runs >= maxOriginRuns || !q.HasBase {
+	limit := q.originRuns(p)
+	tooRare := base.Runs >= limit/2 && head.Hits*limit < 4*head.Runs
+	if alike || tooRare || base.Runs >= limit || !q.HasBase {
 		return false
 	}
 	onBase := p

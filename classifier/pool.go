@@ -70,7 +70,7 @@ func (q *inquiry) arrange(pool []TestID) row {
 		at := next[sets[i]]
 		next[sets[i]]++
 		r.places[at] = i
-		r.weights[at] = 1/float64(len(pool)) + 0.04/float64(len(pool)-i) + bonus[sets[i]]
+		r.weights[at] = 1/float64(len(pool)) + 0.025/float64(len(pool)-i) + bonus[sets[i]]
 	}
 	return r
 }

@@ -1,5 +1,8 @@
 package classifier
 
+// assumedWorkers prices a serial run where CI shows neither workers nor durations.
+const assumedWorkers = 4
+
 // prices estimates the trials of one suite from CI's durations and from the trials so far.
 type prices struct {
 	// start is a process that runs no test; usual is a test of unknown duration.
@@ -56,7 +59,11 @@ func (l *ledger) pricesOf(suite int) *prices {
 	}
 	serialSeconds := suiteSeconds
 	if s.Parallel {
-		serialSeconds = max(suiteSeconds*float64(lanes(s.CI)), p.start+known)
+		workers := lanes(s.CI)
+		if workers == 1 && known == 0 {
+			workers = assumedWorkers
+		}
+		serialSeconds = max(suiteSeconds*float64(workers), p.start+known)
 	}
 	serialSeconds = serial.or(serialSeconds)
 	p.usual = max(serialSeconds-p.start-known, 0) / float64(max(unknown, l.largestRun(suite)-len(s.CI)+unknown, 1))

@@ -11,6 +11,9 @@ import (
 // what came before the test in CI.
 func (q *inquiry) suiteArm(alone stats.Count) arm {
 	suite := q.newArm(q.whole(KindSuite), func(s *sighting) bool { return isSuite(s) && !q.unaccompanied(s) })
+	if alone.Misses() == 0 {
+		return suite
+	}
 	if earlier := q.replayed(); earlier != nil {
 		p := q.again(earlier)
 		replay := q.newArm(p, like(p))
@@ -20,7 +23,7 @@ func (q *inquiry) suiteArm(alone stats.Count) arm {
 		return suite
 	}
 	unfit := suite.count.Runs == 0 && suite.refusal != ""
-	if alone.Misses() == 0 || suite.count.Hits > 0 || !unfit && !q.strayed() {
+	if suite.count.Hits > 0 || !unfit && !q.strayed() {
 		return suite
 	}
 	if tests := q.trim(q.predecessors(q.suite.CI, true)); len(tests) > 0 {
@@ -77,7 +80,12 @@ func (q *inquiry) orderedArm(alone stats.Count) arm {
 	if !q.suite.Reordered && !q.suite.Parallel || alone.Runs == 0 || alone.Misses() > 0 {
 		return arm{refusal: CauseNotRun}
 	}
-	if s := q.first(q.isOrdered); s != nil && s.Kind == KindSubset {
+	switch s := q.first(q.passedOrOrdered); {
+	case s == nil:
+	case isSuite(s):
+		// The suite itself holds the set-up.
+		return arm{refusal: CauseNotRun}
+	case s.Kind == KindSubset:
 		p := q.again(s)
 		return q.newArm(p, like(p))
 	}
@@ -106,6 +114,8 @@ func (q *inquiry) orderedArm(alone stats.Count) arm {
 	}
 	return whole
 }
+
+func (q *inquiry) passedOrOrdered(s *sighting) bool { return isSuite(s) && !s.failed || q.isOrdered(s) }
 
 // isOrdered matches the trials that can open the ordered arm.
 func (q *inquiry) isOrdered(s *sighting) bool {

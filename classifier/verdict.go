@@ -8,16 +8,19 @@ import (
 )
 
 const (
-	// No verdict is given below minConfidence, and none is refined above maxConfidence.
-	minConfidence, maxConfidence = 0.85, 0.996
+	// No verdict is given below minConfidence, and none is refined above
+	// maxConfidence. A real one is, further, because no search will test it.
+	minConfidence, maxConfidence, maxRealConfidence = 0.85, 0.994, 0.996
 	// Between them a trial runs when it costs less than its information is
 	// worth. One nat is worth this many trials alone plus this many suite trials,
-	// and never more than this many shares of the budget.
-	worthAlone, worthSuite, worthShares = 250, 10, 3
+	// at least this many seconds, and at most this many shares of the budget.
+	worthAlone, worthSuite, worthSeconds, worthShares = 200, 10, 600, 3
 	// minAlone trials come before anything else.
 	minAlone = 3
 	// maxArmRuns bounds the repeats of one trial, however cheap it is.
 	maxArmRuns = 80
+	// quietRuns is how often a cheap suite must pass before a failure is not reproduced.
+	quietRuns = 12
 	// coldRuns is how long to wait for a second failure when only the first trial failed.
 	coldRuns = 50
 )
@@ -62,7 +65,10 @@ func (q *inquiry) judge() {
 	a[belief.Ordered] = q.orderedArm(a[belief.Alone].count)
 	alone, ordered := &a[belief.Alone], &a[belief.Ordered]
 
-	prior := belief.Prior{SuiteOnly: alone.count.Runs == 0 && alone.refusal != "" && alone.refusal != CauseBudget}
+	prior := belief.Prior{
+		SuitePassed: a[belief.Suite].count.Misses() > 0,
+		SuiteOnly:   alone.count.Runs == 0 && alone.refusal != "" && alone.refusal != CauseBudget,
+	}
 	if ordered.count.Runs > 0 || ordered.refusal == "" || ordered.refusal == CauseBudget {
 		prior.Dependent = 0.02
 		if q.suite.Reordered {
@@ -71,8 +77,10 @@ func (q *inquiry) judge() {
 	}
 	b := belief.New(prior, [belief.Arms]stats.Count{alone.count, a[belief.Suite].count, ordered.count})
 	class, confidence := b.Best()
-	if !q.wantBasics(&a, class) {
-		q.wantInformation(&a, b, confidence)
+	// However often the suite fails, it cannot tell a real failure from pollution.
+	futile := prior.SuiteOnly && a[belief.Suite].count.Misses() == 0 && a[belief.Suite].count.Runs >= 2*minAlone
+	if !q.wantBasics(&a, class) && !futile {
+		q.wantInformation(&a, b)
 	}
 	f := &q.finding
 	if alone.count.Hits > 0 && class != belief.Disturbed {
@@ -86,6 +94,19 @@ func (q *inquiry) judge() {
 	}
 	if f.Verdict != Inconclusive {
 		f.Confidence = min(confidence, 0.999)
+	}
+	if f.Verdict == Real && q.steadyAlone(q.Signature) {
+		q.doubtReal()
+	}
+}
+
+// doubtReal weakens a real verdict whose trials all fail in one way that is not
+// CI's. With a known difference from CI, the rerun itself may be what is broken.
+func (q *inquiry) doubtReal() {
+	f := &q.finding
+	f.Confidence = min(f.Confidence, 0.9)
+	if q.first(func(s *sighting) bool { return !s.Mismatch || s.signature == q.Signature }) == nil {
+		f.Verdict, f.Cause, f.Confidence = Inconclusive, CauseMismatch, 0
 	}
 }
 
@@ -112,19 +133,23 @@ func (q *inquiry) wantBasics(a *arms, class belief.Class) bool {
 	// Neither "not reproduced" nor "order-dependent" can rest on trials alone.
 	unseen := class == belief.Flaky && alone.count.Hits == 0 && suite.count.Runs == 0 ||
 		class == belief.Disturbed && suite.count.Hits == 0 && alone.count.Runs >= maxArmRuns
-	if unseen && suite.refusal == "" {
+	// Where the suite is cheap, a polluter that seldom fires gets its chance to.
+	cheap := alone.count.Hits+suite.count.Hits == 0 && suite.count.Runs < quietRuns &&
+		float64(suite.count.Runs+1)*suite.plan.Estimate <= min(worthSeconds, q.share)/4
+	if (unseen || cheap) && suite.refusal == "" {
 		return q.want(suite.plan)
 	}
 	return false
 }
 
 // wantInformation asks for the trial that tells most per second, if that is enough.
-func (q *inquiry) wantInformation(a *arms, b belief.Belief, confidence float64) {
-	if confidence >= maxConfidence {
+func (q *inquiry) wantInformation(a *arms, b belief.Belief) {
+	class, confidence := b.Best()
+	if confidence >= maxRealConfidence || confidence >= maxConfidence && class != belief.Real {
 		return
 	}
 	worth := worthAlone*a[belief.Alone].cost(0.5) + worthSuite*a[belief.Suite].cost(0.5)
-	worth = min(worth, worthShares*q.share)
+	worth = min(max(worth, worthSeconds), worthShares*q.share)
 	if confidence < minConfidence {
 		worth *= 10
 	}
@@ -179,14 +204,20 @@ func (q *inquiry) concludeFlaky(a *arms) {
 	case all.Misses() == 0:
 		return
 	case alone.count.Runs > 0 && alone.count.Misses() == 0:
-		q.want(alone.plan)
+		if alone.count.Runs < maxArmRuns {
+			q.want(alone.plan)
+		}
 		return
 	case q.first(cleanPass) == nil:
 		f.Cause = CauseMismatch
 		return
-	case all.Hits == 1 && q.runs[0].failed:
+	case all.Hits > 0 && !q.failedWarm():
 		// The first trial may have filled a cache that CI always finds empty.
-		if all.Runs >= coldRuns || q.spent > q.share/2 || !q.want(alone.plan) {
+		repeat := alone.plan
+		if alone.refusal != "" {
+			repeat = suite.plan
+		}
+		if all.Runs >= coldRuns || float64(all.Runs)*repeat.Estimate > q.share/2 || !q.want(repeat) {
 			f.Cause = CauseMismatch
 		}
 		return
@@ -203,6 +234,18 @@ func (q *inquiry) concludeFlaky(a *arms) {
 	}
 	rate := tally(all).Rate()
 	f.Verdict, f.Cause, f.Rate = Flaky, cause, &rate
+}
+
+// failedWarm says that the test has failed in a trial that was not its first on the host.
+func (q *inquiry) failedWarm() bool {
+	warm := map[string]bool{}
+	for _, s := range q.runs {
+		if s.failed && warm[s.Host] {
+			return true
+		}
+		warm[s.Host] = true
+	}
+	return false
 }
 
 func (q *inquiry) failedElsewhere() bool {

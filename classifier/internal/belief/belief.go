@@ -38,11 +38,14 @@ const (
 	classes
 )
 
-// Prior holds what is known of a suite before any trial.
+// Prior holds what is known of the suite, apart from the counts.
 type Prior struct {
 	// Dependent is the weight of a missing set-up, beside a total of 1 for the
 	// other classes, when CI's order or workers can separate a test from its set-up.
 	Dependent float64
+	// SuitePassed says that a suite trial has passed although CI failed, so the
+	// suite may hold a set-up that CI lacked.
+	SuitePassed bool
 	// SuiteOnly says that the test cannot run alone. Passes and failures in the
 	// suite are then all that flakiness can mean.
 	SuiteOnly bool
@@ -58,11 +61,16 @@ type share struct{ rate, weight float64 }
 
 func hypotheses(p Prior) []hypothesis {
 	all := make([]hypothesis, 0, 32)
+	setupInSuite := 0.0002
+	if p.SuitePassed {
+		setupInSuite = 0.02
+	}
 	all = append(all,
 		hypothesis{Real, [Arms]float64{1, 1, 1}, 0.35},
 		hypothesis{Dependent, [Arms]float64{1, 1, 0}, p.Dependent},
-		hypothesis{Dependent, [Arms]float64{1, 0.5, 0}, 0.0005 + p.Dependent/10},
-		hypothesis{Dependent, [Arms]float64{1, 0, 0}, 0.002},
+		hypothesis{Dependent, [Arms]float64{1, 0.5, 0}, (setupInSuite + p.Dependent) / 10},
+		hypothesis{Dependent, [Arms]float64{1, 0.5, 0.5}, setupInSuite / 10},
+		hypothesis{Dependent, [Arms]float64{1, 0, 0}, setupInSuite},
 	)
 	for _, s := range []share{
 		{0.001, 0.03}, {0.01, 0.12}, {0.03, 0.13}, {0.1, 0.20}, {0.2, 0.17}, {0.35, 0.14}, {0.5, 0.14}, {0.7, 0.07}, {0.85, 0.03},

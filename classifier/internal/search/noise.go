@@ -17,12 +17,15 @@ type regime struct {
 type noise struct {
 	regimes []regime
 	total   stats.Count
-	known   map[stats.Count]*fit
+	// known holds the fits so far, by covering hits and misses.
+	known []*fit
 }
 
 // fit is how well the spans with one count of covering runs explain all runs.
 type fit struct {
 	log float64
+	// reliable is the probability that the cause fires every time.
+	reliable float64
 	// with and without are the chances of a hit in a run that covers the span, or does not.
 	with, without               float64
 	entropyWith, entropyWithout float64
@@ -30,7 +33,7 @@ type fit struct {
 
 func newNoise(whole, empty, total stats.Count) *noise {
 	type share struct{ rate, weight float64 }
-	n := &noise{total: total, known: map[stats.Count]*fit{}}
+	n := &noise{total: total, known: make([]*fit, (total.Hits+1)*(total.Misses()+1))}
 	for _, fires := range []share{{0.999, 0.62}, {0.9, 0.10}, {0.7, 0.06}, {0.5, 0.10}, {0.3, 0.09}, {0.12, 0.03}} {
 		for _, back := range []share{{0.0005, 0.88}, {0.02, 0.10}, {0.2, 0.02}} {
 			with := 1 - (1-fires.rate)*(1-back.rate)
@@ -57,17 +60,21 @@ func (n *noise) weigh(covered stats.Count) ([]float64, float64) {
 }
 
 func (n *noise) fit(covered stats.Count) *fit {
-	if f, ok := n.known[covered]; ok {
+	at := covered.Hits*(n.total.Misses()+1) + covered.Misses()
+	if f := n.known[at]; f != nil {
 		return f
 	}
 	weights, log := n.weigh(covered)
 	f := &fit{log: log}
 	for i, r := range n.regimes {
+		if r.with > 0.99 {
+			f.reliable += weights[i]
+		}
 		f.with += weights[i] * r.with
 		f.without += weights[i] * r.without
 	}
 	f.entropyWith, f.entropyWithout = stats.Entropy(f.with), stats.Entropy(f.without)
-	n.known[covered] = f
+	n.known[at] = f
 	return f
 }
 

@@ -9,8 +9,9 @@ import (
 	"github.com/retrial-ci/retrial/classifier/internal/stats"
 )
 
-// several is the prior probability that more than one candidate is needed.
-const several = 0.1
+// The prior odds that more than one candidate is needed, for a cause that
+// always fires and for one that does not: two oddities at once are rare.
+const severalReliable, severalIntermittent = 0.2, 0.03
 
 // span stands for every hypothesis that starts in one cell and ends in another.
 type span struct {
@@ -23,7 +24,6 @@ type span struct {
 // size follows the number of runs and not the number of candidates.
 type posterior struct {
 	*level
-	noise *noise
 	// Cell i runs from cuts[i] to cuts[i+1].
 	cuts  []int
 	spans []span
@@ -46,13 +46,18 @@ func (l *level) infer(extraCuts []int) *posterior {
 	for _, pr := range l.probes {
 		if !pr.mute {
 			p.cuts = append(p.cuts, pr.lo, pr.hi)
+			if pr.ends {
+				p.cuts = append(p.cuts, pr.lo+1, pr.hi-1)
+			}
 			total.Add(pr.hit)
 		}
 	}
 	slices.Sort(p.cuts)
 	p.cuts = slices.Compact(p.cuts)
 	p.spans = make([]span, p.cells()*p.cells())
-	p.noise = newNoise(l.Whole, l.Empty, total)
+	if l.noise == nil || l.noise.total != total {
+		l.noise = newNoise(l.Whole, l.Empty, total)
+	}
 	p.cover()
 	p.weigh()
 	return p
@@ -61,7 +66,7 @@ func (l *level) infer(extraCuts []int) *posterior {
 // cover counts, for each span, the probes that hold it.
 func (p *posterior) cover() {
 	for _, pr := range p.probes {
-		if !pr.mute && pr.lo < pr.hi {
+		if !pr.mute && !pr.ends && pr.lo < pr.hi {
 			p.at(p.index(pr.lo), p.index(pr.hi)-1).covered.Add(pr.hit)
 		}
 	}
@@ -74,24 +79,39 @@ func (p *posterior) cover() {
 			if i > 0 {
 				s.covered = longer.Plus(p.at(i-1, j).covered)
 			}
-			s.fit = p.noise.fit(s.covered)
+		}
+	}
+	for _, pr := range p.probes {
+		if !pr.mute && pr.ends {
+			first, last := p.index(pr.lo), p.index(pr.hi)-1
+			for _, s := range []*span{p.at(first, first), p.at(first, last), p.at(last, last)} {
+				s.covered.Add(pr.hit)
+			}
 		}
 	}
 }
 
 func (p *posterior) weigh() {
 	p.absentFit = p.noise.fit(stats.Count{})
-	top := math.Inf(-1)
-	for _, f := range p.noise.known {
-		top = max(top, f.log)
+	top := p.absentFit.log
+	for i := range p.cells() {
+		for j := i; j < p.cells(); j++ {
+			s := p.at(i, j)
+			s.fit = p.noise.fit(s.covered)
+			top = max(top, s.fit.log)
+		}
 	}
 	// The floor keeps the total positive when the best fit has no prior weight.
 	likelihood := func(f *fit) float64 { return math.Exp(max(f.log-top, -200)) }
 	all := p.sum(p.weight)
-	perSingle := (1 - p.Absent) * (1 - several) / all
+	perSingle := (1 - p.Absent) / all
 	perPair := 0.0
 	if p.hi-p.lo > 1 {
-		perPair = (1 - p.Absent) * several / (all*all - p.sum(p.square))
+		perPair = (1 - p.Absent) / (all*all - p.sum(p.square))
+	}
+	if p.SingleOnly {
+		// Where several candidates mean load, they are no oddity.
+		perPair *= 3
 	}
 	p.absent = p.Absent * likelihood(p.absentFit)
 	total := p.absent
@@ -101,11 +121,12 @@ func (p *posterior) weigh() {
 		for j := i; j < p.cells(); j++ {
 			s := p.at(i, j)
 			like := likelihood(s.fit)
+			pair := perPair * (s.fit.reliable*severalReliable + (1-s.fit.reliable)*severalIntermittent)
 			if i == j {
 				p.single += like * perSingle * w
-				s.mass = like * (perSingle*w + perPair*max(w*w-c.sum(p.square), 0))
+				s.mass = like * (perSingle*w + pair*max(w*w-c.sum(p.square), 0))
 			} else {
-				s.mass = like * perPair * 2 * w * p.cell(j).sum(p.weight)
+				s.mass = like * pair * 2 * w * p.cell(j).sum(p.weight)
 			}
 			total += s.mass
 		}
@@ -180,7 +201,7 @@ func (p *posterior) choose() Step {
 	}
 	// Each run is charged an overhead as well as its time: a purely greedy
 	// search would prefer many small runs, and narrowing makes later runs cheap.
-	overhead := min(2*p.sum(p.seconds), p.Limit/4) + 1e-9
+	overhead := min(4*p.sum(p.seconds), p.Limit/4) + 1e-9
 	start := p.cost(p.fixed)
 	step, bestScore := Step{State: Exhausted}, 0.0
 	var best stretch

@@ -15,7 +15,7 @@ import (
 
 const (
 	// A span is tried by itself once it is likely, and named once it is sure.
-	likely, sure, certain = 0.85, 0.99, 0.999
+	likely, sure, certain = 0.7, 0.99, 0.996
 	// confirmations is how many hits the culprits need with no other company.
 	// One is enough for a span that is certain.
 	confirmations = 2
@@ -74,6 +74,7 @@ func Next(p Problem) Step {
 	if len(p.Weights) == 0 {
 		return Step{State: Exhausted}
 	}
+	p.Runs = p.Runs[:min(len(p.Runs), maxRuns)]
 	step := newLevel(&p).solve()
 	if step.State == Probing && len(p.Runs) >= maxRuns {
 		return Step{State: Exhausted}
@@ -87,6 +88,7 @@ func Left(p Problem, limit int) (counts, likeliest []int) {
 	if len(p.Weights) == 0 {
 		return nil, nil
 	}
+	p.Runs = p.Runs[:min(len(p.Runs), maxRuns)]
 	l := newLevel(&p)
 	probes := l.probes
 	for n := range len(probes) + 1 {
@@ -114,6 +116,8 @@ type probe struct {
 	hit bool
 	// mute marks a run that says nothing about this level's spans.
 	mute bool
+	// ends says that the run held the stretch's two ends and nothing between them.
+	ends bool
 }
 
 // level is the search within one stretch, with some candidates always present.
@@ -122,6 +126,7 @@ type level struct {
 	stretch
 	fixed  []int
 	probes []probe
+	noise  *noise
 	// weight and seconds are running sums over the row; square sums squared weights.
 	weight, square, seconds []float64
 }
@@ -163,6 +168,7 @@ func (l *level) project(r Run) probe {
 		p.stretch = stretch{l.lo, l.lo}
 	}
 	p.mute = fixed < len(l.fixed) || !r.Hit && inside < p.hi-p.lo
+	p.ends = inside == 2 && p.hi-p.lo > 2
 	return p
 }
 
@@ -171,7 +177,7 @@ func (l *level) solve() Step {
 		return Step{Found, members}
 	}
 	coarse := l.infer(nil)
-	if coarse.absent > 0.95 || l.SingleOnly && coarse.single < 0.03 {
+	if !l.SingleOnly && coarse.absent > 0.95 || l.SingleOnly && coarse.single < 0.01 {
 		return Step{State: Exhausted}
 	}
 	post := l.infer(coarse.quantiles())
@@ -179,14 +185,16 @@ func (l *level) solve() Step {
 	members := l.with(first, last)
 	exact, proof := l.exactly(members)
 	refuted := last > first+1 && post.refutes(first, last, exact)
+	// An innocent partner passes every confirmation, so a pair has to be certain.
+	proved := p >= certain && proof >= 1 || first == last && p >= sure && proof >= confirmations
 	switch {
 	case l.SingleOnly && first != last:
 		return post.choose()
-	case (p >= sure && proof >= confirmations || p >= certain && proof >= 1) && !refuted:
+	case proved && !refuted:
 		return Step{Found, members}
 	case p >= sure && refuted:
 		return l.within(stretch{first + 1, last}, members).solve()
-	case p >= likely && proof < confirmations && !refuted:
+	case p >= likely && (proof < 1 || first == last && proof < confirmations) && !refuted:
 		if l.cost(members) > l.Limit {
 			return Step{State: Starved}
 		}
