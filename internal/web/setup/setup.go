@@ -1,0 +1,203 @@
+// Package setup is the page at which an admin registers the GitHub App,
+// installs it and gets the first runner's command. It then locks.
+package setup
+
+import (
+	"cmp"
+	"context"
+	"crypto/subtle"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/jonboulle/clockwork"
+
+	"github.com/retrial-ci/retrial/internal/web/internal/layout"
+	"github.com/retrial-ci/retrial/internal/web/internal/seal"
+	"github.com/retrial-ci/retrial/internal/web/internal/site"
+)
+
+const (
+	homePath      = "/setup"
+	registerPath  = "/setup/register"
+	callbackPath  = "/setup/callback"
+	rescuePath    = "/setup/credentials"
+	installedPath = "/setup/installed"
+	runnerPath    = "/setup/runner"
+
+	// sessionLife is how long a browser may go on after it opened the link.
+	sessionLife  = 12 * time.Hour
+	maxFormBytes = 16 << 10
+)
+
+//go:embed setup.html
+var files embed.FS
+
+var templates = layout.Parse(files, "setup.html", nil)
+
+// Config is what the page needs. Only PublicURL is required if it is locked.
+type Config struct {
+	DataDir string
+	// PublicURL is where the admin, GitHub and the runners reach the server.
+	PublicURL string
+	// APIURL is the root of GitHub's REST API. If it is empty, the admin chooses the GitHub on the page.
+	APIURL string
+	// Locked says that the server has credentials from its settings. Those in DataDir lock the page too.
+	Locked bool
+
+	// Start makes the server act as the new App. It is called until it succeeds, and never twice at once.
+	Start func(Credentials) error
+	// RunnerToken issues the first runner's token, after Start. The App can be installed only on owner's repositories.
+	RunnerToken func(ctx context.Context, owner string) (string, error)
+
+	Logger *slog.Logger
+	Clock  clockwork.Clock
+}
+
+// Setup is the page. One Setup must serve all its steps, before and after Start.
+type Setup struct {
+	config Config
+	site   site.Address
+	token  string
+	admin  seal.Cookie[bool]
+	// states carry the chosen API's URL through GitHub and back.
+	states seal.Box[string]
+
+	mu sync.Mutex
+	// app is set once GitHub has issued it, even if it could not be saved or started.
+	app                    *Credentials
+	saved, started, locked bool
+}
+
+// New prepares the page. Unless it is locked, it makes sure that DataDir can be written.
+func New(config Config) (*Setup, error) {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Clock == nil {
+		config.Clock = clockwork.NewRealClock()
+	}
+	public, err := site.Parse(config.PublicURL)
+	if err != nil {
+		return nil, fmt.Errorf("the public URL: %w", err)
+	}
+	s := &Setup{config: config, site: public, locked: true}
+	if config.Locked {
+		return s, nil
+	}
+	if config.DataDir == "" || config.Start == nil || config.RunnerToken == nil {
+		return nil, errors.New("set-up needs a data folder, Start and RunnerToken")
+	}
+	if _, err := Load(config.DataDir); !errors.Is(err, fs.ErrNotExist) {
+		return s, err
+	}
+	if _, err := site.ByAPI(config.APIURL); err != nil {
+		return nil, err
+	}
+	if s.token, err = linkToken(config.DataDir); err != nil {
+		return nil, fmt.Errorf("prepare the data folder for the App's credentials: %w", err)
+	}
+	s.locked = false
+	s.admin = seal.Cookie[bool]{Box: seal.NewBox[bool](s.token, "set-up", sessionLife, config.Clock), Name: "retrial-setup", Site: public}
+	s.states = seal.NewBox[string](s.token, "manifest", sessionLife, config.Clock)
+	return s, nil
+}
+
+// Link returns the secret address of the page, which is good for one registration. After that it is "".
+func (s *Setup) Link() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.locked || s.app != nil {
+		return ""
+	}
+	return s.site.String() + homePath + "?token=" + s.token
+}
+
+// Routes mounts /setup and the routes below it. It may be called for several routers.
+func (s *Setup) Routes(router gin.IRouter) {
+	router.GET(homePath, s.enter, s.step(s.home))
+	router.POST(registerPath, s.step(s.register))
+	router.GET(callbackPath, s.step(s.callback))
+	router.POST(rescuePath, s.step(s.rescue))
+	router.GET(installedPath, s.step(s.installed))
+	router.POST(runnerPath, s.step(s.runner))
+}
+
+// enter trades the link's token for a cookie, and takes it out of the address bar.
+func (s *Setup) enter(c *gin.Context) {
+	if s.Link() != "" && subtle.ConstantTimeCompare([]byte(c.Query("token")), []byte(s.token)) == 1 {
+		s.admin.Set(c.Writer, true)
+		layout.Redirect(c, s.site.Path(homePath))
+	}
+}
+
+// step runs a handler for the admin's browser alone, and one at a time.
+func (s *Setup) step(handle gin.HandlerFunc) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		c.Request.Body = http.MaxBytesReader(c.Writer, c.Request.Body, maxFormBytes)
+		if cmp.Or(new(http.CrossOriginProtection).Check(c.Request), c.Request.ParseForm()) != nil {
+			layout.Notice{Status: http.StatusBadRequest, Title: "The form was refused", Text: "It is malformed, too large or from another site."}.Show(c)
+			return
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		switch admin := !s.locked && s.isAdmin(c.Request); {
+		case admin:
+			handle(c)
+		case s.locked || s.app != nil:
+			s.showLocked(c)
+		default:
+			layout.Notice{
+				Status: http.StatusForbidden, Title: "Set-up needs its link",
+				Text: "Open the link that `retrial serve` printed when it started, in this browser. If GitHub has just sent you here, reload this page afterwards.",
+			}.Show(c)
+		}
+	}
+}
+
+func (s *Setup) isAdmin(r *http.Request) bool {
+	_, ok := s.admin.Get(r)
+	return ok
+}
+
+func (s *Setup) showLocked(c *gin.Context) {
+	notice := layout.Notice{
+		Status: http.StatusForbidden, Title: "Set-up is locked",
+		Text: "This server has its GitHub App. Add repositories on the App's page on GitHub, and runners with `retrial token issue NAME`.",
+	}
+	// GitHub sends every later installation here too.
+	if c.Request.URL.Query().Has("installation_id") {
+		notice.Status, notice.Title = http.StatusOK, "Nothing more to do here"
+	}
+	notice.Show(c)
+}
+
+func (s *Setup) home(c *gin.Context) {
+	switch {
+	case s.app == nil:
+		s.showForm(c, http.StatusOK, s.blankForm())
+	case s.activate(c):
+		s.show(c, http.StatusOK, view{Step: "install", Next: s.app.URL + "/installations/new", Skip: s.site.Path(installedPath), Name: s.app.Slug})
+	}
+}
+
+// A view is one step. Its template has the step's name.
+type view struct {
+	Step, Problem string
+	// Next is where the step's form or button leads, and Skip leads past it.
+	Next, Skip string
+	// Name is the App's, and Text is the manifest, a path, labels or a command.
+	Name, Text string
+	Form       form
+	Grants     map[string]string
+	// formTargets are as in layout.Page.
+	formTargets string
+}
+
+func (s *Setup) show(c *gin.Context, status int, v view) {
+	templates.Render(c, status, v.Step, layout.Page{Title: "Set-up", Trail: []layout.Link{{Text: "Set-up"}}, FormTargets: v.formTargets, Data: v})
+}

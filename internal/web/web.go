@@ -1,0 +1,83 @@
+// Package web serves the pages of investigations, logs and repositories. They
+// need no script and no other site, and all that tests print stays text in them.
+package web
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/gin-gonic/gin"
+	"github.com/jonboulle/clockwork"
+
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+	"github.com/retrial-ci/retrial/internal/web/internal/signin"
+	"github.com/retrial-ci/retrial/internal/web/internal/site"
+)
+
+// Config is what the pages need. Store, Logs and PublicURL are required.
+type Config struct {
+	Store store.Store
+	Logs  store.Logs
+	// PublicURL is where readers reach the server.
+	PublicURL string
+	// APIURL is the root of GitHub's REST API. It is that of github.com by default.
+	APIURL string
+	// ClientID and ClientSecret are the App's. Without them nobody can sign in
+	// to the pages of a private repository, which then say so.
+	ClientID, ClientSecret string
+
+	Logger *slog.Logger
+	Clock  clockwork.Clock
+}
+
+// Pages only read the store, so any number of replicas can serve them.
+type Pages struct {
+	ledger *ledger.Ledger
+	gate   *signin.Gate
+	site   site.Address
+	github site.GitHub
+	log    *slog.Logger
+	clock  clockwork.Clock
+}
+
+// New checks the configuration. It calls neither GitHub nor the store.
+func New(config Config) (*Pages, error) {
+	if config.Store == nil || config.Logs == nil {
+		return nil, errors.New("the pages need a store and a place for logs")
+	}
+	p := &Pages{ledger: ledger.New(config.Store, config.Logs), log: cmp.Or(config.Logger, slog.Default()), clock: config.Clock}
+	if p.clock == nil {
+		p.clock = clockwork.NewRealClock()
+	}
+	var err error
+	if p.site, err = site.Parse(config.PublicURL); err != nil {
+		return nil, fmt.Errorf("the public URL: %w", err)
+	}
+	if p.github, err = site.ByAPI(config.APIURL); err != nil {
+		return nil, err
+	}
+	p.gate = signin.New(signin.Config{
+		Site: p.site, GitHub: p.github, ClientID: config.ClientID, ClientSecret: config.ClientSecret, Clock: p.clock, Logger: p.log,
+	})
+	return p, nil
+}
+
+// Routes mounts / and the routes below /i, /r and /auth, but for the plain logs, which the bot serves.
+func (p *Pages) Routes(router gin.IRouter) {
+	p.gate.Routes(router)
+}
+
+// Guard says whether the request comes from someone who may read a private
+// repository ("owner/name"). If it returns false it has answered the request.
+func (p *Pages) Guard(c *gin.Context, repository string) bool {
+	wanted := signin.Repository{Name: repository}
+	// Below an investigation's link, it is known which repository bore that name.
+	inv, err := p.ledger.BySecret(c.Request.Context(), c.Param("id"))
+	if err == nil && inv.Repository.Name == repository {
+		wanted.ID = inv.Repository.ID
+	}
+	return p.gate.Admit(c, wanted)
+}
