@@ -94,7 +94,7 @@ func (d *driver) open(index int) (protocol.GPU, error) {
 func (d *driver) memory(dev nvml.Device) (total, used uint64, ret nvml.Return) {
 	if d.memoryV2 {
 		if memory, ret := dev.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
-			return memory.Total, memory.Used, ret
+			return memory.Total, memory.Used, nvml.SUCCESS
 		}
 	}
 	memory, ret := dev.GetMemoryInfo()

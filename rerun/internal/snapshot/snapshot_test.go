@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -218,15 +219,19 @@ func BenchmarkTrial(b *testing.B) {
 			must(b, err)
 			defer s.Close()
 			snap := take(b, s)
+			var inCell time.Duration
 			for b.Loop() {
+				began := time.Now()
 				c, err := cell.Open(b.Context(), cell.Spec{Dir: dir, Sandbox: &cell.Sandbox{Writable: []string{root}}})
 				must(b, err)
 				_, err = c.Run(b.Context(), cell.Command{Args: []string{"sh", "-c", "echo >new; echo >0/0/0.c"}, Dir: root})
 				must(b, errors.Join(err, c.Close()))
+				inCell += time.Since(began)
 				if changed := restore(b, s, snap, ""); len(changed) != 2 {
 					b.Fatalf("changed %v", changed)
 				}
 			}
+			b.ReportMetric(float64(inCell.Nanoseconds())/float64(b.N), "cell-ns/op")
 		})
 	}
 }
