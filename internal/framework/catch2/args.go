@@ -6,7 +6,6 @@ import (
 
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
-	"github.com/retrial-ci/retrial/internal/framework/native"
 )
 
 // adjust sets every flag of a selection but its tests.
@@ -17,11 +16,11 @@ func adjust(job framework.Job, selection framework.Selection) framework.Job {
 	if selection.Kind == classifier.KindDefaultOrder || selection.DefaultOrder {
 		job.Args = append(framework.WithoutFlag(job.Args, "--order"), "--order", "decl")
 	}
-	if selection.Kind == classifier.KindDefaultOrder || native.Chosen(selection) {
+	if selection.Kind == classifier.KindDefaultOrder || !selection.Whole() {
 		job.Args = framework.WithoutFlag(job.Args, "--shard-count", "--shard-index")
 		job.Env = framework.Unsetenv(job.Env, "TEST_TOTAL_SHARDS", "TEST_SHARD_INDEX")
 	}
-	if native.Chosen(selection) {
+	if !selection.Whole() {
 		job.Args = framework.WithoutFlag(withoutSpecs(job.Args), "-f", "--input-file", "-x", "--abortx")
 		job.Args = framework.WithoutSwitch(job.Args, "-a", "--abort")
 		job.Env = framework.Unsetenv(job.Env, "TESTBRIDGE_TEST_ONLY")

@@ -62,16 +62,13 @@ func (d Driver) Run(ctx context.Context, shell framework.Shell, job framework.Jo
 		return framework.Run{}, err
 	}
 	if selection.Beside && len(selection.Tests) > 1 {
-		others, last := native.Split(selection)
-		return framework.Together(ctx, name,
-			func(ctx context.Context) (framework.Run, error) { return d.Run(ctx, shell, job, others) },
-			func(ctx context.Context) (framework.Run, error) { return d.Run(ctx, shell, job, last) })
+		return native.Apart(ctx, d, shell, job, selection)
 	}
 	p, err := identify(ctx, shell, adjust(job, selection))
 	if err != nil {
 		return framework.Run{}, err
 	}
-	if !native.Chosen(selection) {
+	if selection.Whole() {
 		return p.run(ctx)
 	}
 	return p.runChosen(ctx, selection)
@@ -193,11 +190,11 @@ func (t *tail) String() string { return strings.ToValidUTF8(string(t.text), "") 
 func (d Driver) Reproduce(job framework.Job, selection framework.Selection) string {
 	if selection.Beside && len(selection.Tests) > 1 {
 		others, last := native.Split(selection)
-		return d.Reproduce(job, others) + " & " + d.Reproduce(job, last) + "; wait"
+		return framework.AtOnce(d.Reproduce(job, others), d.Reproduce(job, last))
 	}
 	adjusted := adjust(job, selection)
 	args := withoutReporters(adjusted.Args)
-	if native.Chosen(selection) {
+	if !selection.Whole() {
 		specs := native.Names(selection.Tests)
 		for i, test := range specs {
 			specs[i] = bareSpec(test)

@@ -75,7 +75,7 @@ func (s suite) recognize(t *testing.T) {
 
 func (s suite) faults(t *testing.T) {
 	for fault, want := range map[string][]string{
-		"none": nil, "segv": {"reads header crash"}, "throw": {"reads header failed"},
+		"none": nil, "segv": {"reads header crash"}, "term": {"reads header hang"}, "throw": {"reads header failed"},
 		"many": {
 			"parse a, b [c] - d* failed",
 			"a very long test case name that goes on well past the eighty columns of the console reporter and wraps failed",

@@ -35,7 +35,11 @@ func (a assertion) failure(test, signal, excerpt string) *framework.Failure {
 			report.Message += "\nwith expansion: " + a.expansion
 		}
 	}
-	if signal != "" {
+	switch {
+	case strings.HasPrefix(signal, "SIGTERM"), strings.HasPrefix(signal, "SIGINT"):
+		// Catch2 reports the signal of a time-out like a crash.
+		return native.Unfinished(framework.Hang, test, excerpt)
+	case signal != "":
 		report.Kind = framework.Crash
 	}
 	return framework.NewFailure(report)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
-	"github.com/retrial-ci/retrial/internal/framework/native"
 )
 
 // dashboardSteps returns the steps that -T and -D ask for, in lower case.
@@ -88,7 +87,7 @@ func unfiltered(args []string) []string {
 func arguments(job framework.Job, selection framework.Selection) []string {
 	args := plain(job.Args)
 	switch {
-	case native.Chosen(selection):
+	case !selection.Whole():
 		_, args = cutJobs(framework.Command{Args: append(unfiltered(args), "--no-tests=error")})
 	case selection.Kind == classifier.KindSerial:
 		args = withJobs(args, 1)

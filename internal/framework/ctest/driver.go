@@ -2,7 +2,11 @@
 package ctest
 
 import (
+	"bytes"
 	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -39,7 +43,7 @@ func (Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job,
 	}
 	t := trial{shell: shell, job: job, args: arguments(job, selection)}
 	switch {
-	case !native.Chosen(selection):
+	case selection.Whole():
 		return t.run(ctx)
 	case len(selection.Tests) == 1:
 		return t.run(ctx, append(exactly(selection.Tests...), "-j1")...)
@@ -80,7 +84,7 @@ func (Driver) Reproduce(job framework.Job, selection framework.Selection) string
 	line := func(more ...string) string { return framework.Quote(job.With(slices.Concat(args, more)).Args...) }
 	jobs, _ := cutJobs(job.Command)
 	switch tests := selection.Tests; {
-	case !native.Chosen(selection):
+	case selection.Whole():
 		return line()
 	case len(tests) == 1:
 		return line(exactly(tests...)...)
@@ -89,14 +93,32 @@ func (Driver) Reproduce(job framework.Job, selection framework.Selection) string
 	case selection.DefaultOrder || jobs == 1 && !framework.HasSwitch(job.Args, "--schedule-random", "--preset"):
 		return line(append(exactly(tests...), "-j1")...)
 	}
-	// CI's order was not ctest's own, and no flag sets one. Fixtures stay up until the last test.
+	// CI's order was not ctest's own, and no flag sets one.
+	if last := selection.Tests[len(selection.Tests)-1]; hasFixtures(job) {
+		// A second set-up would undo what the others left, so all share one, and the last test runs again.
+		return line(append(exactly(selection.Tests...), "-j1", "-FC", ".*")...) + "; " + line(append(exactly(last), "-FS", ".*")...)
+	}
 	var steps []string
-	for i, test := range selection.Tests {
-		flags := exactly(test)
-		if i < len(selection.Tests)-1 {
-			flags = append(flags, "-FC", ".*")
-		}
-		steps = append(steps, line(flags...))
+	for _, test := range selection.Tests {
+		steps = append(steps, line(exactly(test)...))
 	}
 	return strings.Join(steps, "; ")
+}
+
+// hasFixtures says whether any test of the build needs a fixture. Unreadable files count as none.
+func hasFixtures(job framework.Job) (found bool) {
+	folder, _ := framework.Flag(job.Args, "--test-dir")
+	_ = filepath.WalkDir(native.Resolve(job.Dir, folder), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case found:
+			return fs.SkipAll
+		case err != nil, entry.IsDir() && (entry.Name() == "CMakeFiles" || entry.Name() == ".git"):
+			return fs.SkipDir
+		case entry.Name() == testFile && entry.Type().IsRegular():
+			text, _ := os.ReadFile(path)
+			found = bytes.Contains(text, []byte("FIXTURES_REQUIRED"))
+		}
+		return nil
+	})
+	return found
 }

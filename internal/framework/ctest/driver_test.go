@@ -170,7 +170,10 @@ func TestReproduce(t *testing.T) {
 		return frameworktest.Paste(t, job, Driver{}.Reproduce(job, selection), NewParser())
 	}
 	nativetest.Equal(t, frameworktest.Outcomes(paste(project(t, "fail", "", "-L", "database"), choose(odd))), odd+" failed")
-	nativetest.Equal(t, frameworktest.Outcomes(paste(project(t, "litter", "", "-j4"), choose("litterer", "reader"))), "litterer passed", "reader failed")
+	nativetest.Equal(t, nativetest.Failures(paste(project(t, "", "", "-j4"), choose("db_write", "db_query"))), "db_query failed")
+	plain := project(t, "", "", "-j4")
+	nativetest.Write(t, filepath.Join(plain.Dir, "build", testFile), "add_test(reader test ! -e litter)\nadd_test(litterer touch litter)\n")
+	nativetest.Equal(t, frameworktest.Outcomes(paste(plain, choose("litterer", "reader"))), "litterer passed", "reader failed")
 	late := `script(db_late "grep clean db" FIXTURES_REQUIRED db)`
 	nativetest.Equal(t, nativetest.Failures(paste(project(t, "", late), choose("db_write", "db_late"))), "db_late failed")
 	beside := choose("early", "reader")

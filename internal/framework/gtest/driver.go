@@ -44,13 +44,10 @@ func (d Driver) Run(ctx context.Context, shell framework.Shell, job framework.Jo
 		return framework.Run{}, err
 	}
 	if selection.Beside && len(selection.Tests) > 1 {
-		others, last := native.Split(selection)
-		return framework.Together(ctx, name,
-			func(ctx context.Context) (framework.Run, error) { return d.Run(ctx, shell, job, others) },
-			func(ctx context.Context) (framework.Run, error) { return d.Run(ctx, shell, job, last) })
+		return native.Apart(ctx, d, shell, job, selection)
 	}
 	job = adjust(job, selection)
-	if !native.Chosen(selection) {
+	if selection.Whole() {
 		return runSuite(ctx, shell, job)
 	}
 	filter, err := exactFilter(ctx, shell, job, native.Names(selection.Tests))
@@ -121,10 +118,10 @@ func join(runs []framework.Run) framework.Run {
 func (d Driver) Reproduce(job framework.Job, selection framework.Selection) string {
 	if selection.Beside && len(selection.Tests) > 1 {
 		others, last := native.Split(selection)
-		return d.Reproduce(job, others) + " & " + d.Reproduce(job, last) + "; wait"
+		return framework.AtOnce(d.Reproduce(job, others), d.Reproduce(job, last))
 	}
 	adjusted := adjust(job, selection)
-	if native.Chosen(selection) {
+	if !selection.Whole() {
 		adjusted = with(adjusted, "filter="+patterns(native.Names(selection.Tests)))
 	}
 	return native.Line(job, adjusted.With(adjusted.Args), "GTEST_")
@@ -144,13 +141,13 @@ func adjust(job framework.Job, selection framework.Selection) framework.Job {
 	if seed != "" {
 		job = with(without(job, "random_seed"), "random_seed="+seed)
 	}
-	if native.Chosen(selection) {
+	if !selection.Whole() {
 		job = without(job, "filter", "brief", "fail_fast")
 	}
-	if native.Chosen(selection) || selection.Kind == classifier.KindDefaultOrder {
+	if !selection.Whole() || selection.Kind == classifier.KindDefaultOrder {
 		job = unsharded(job)
 	}
-	if native.Chosen(selection) && strings.HasPrefix(setting(job, "repeat"), "-") {
+	if !selection.Whole() && strings.HasPrefix(setting(job, "repeat"), "-") {
 		job = without(job, "repeat") // A negative count repeats for ever.
 	}
 	return job

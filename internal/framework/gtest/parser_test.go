@@ -99,10 +99,10 @@ func FuzzParser(f *testing.F) {
 }
 
 func BenchmarkParser(b *testing.B) {
-	var log bytes.Buffer
+	log := bytes.NewBufferString("[==========] Running 260000 tests from 1 test suite.\n")
 	noise := strings.Repeat("[1677.120] [node:412:0] endpoint.c:88 UCX DEBUG created endpoint 0x7f3a2c on lane 2 of 4\n", 10)
 	for i := range 260_000 {
-		fmt.Fprintf(&log, "[ RUN      ] rc/tag.send/%d\n%s[       OK ] rc/tag.send/%d (3 ms)\n", i, noise, i)
+		fmt.Fprintf(log, "[ RUN      ] rc/tag.send/%d\n%s[       OK ] rc/tag.send/%d (3 ms)\n", i, noise, i)
 	}
 	b.SetBytes(int64(log.Len()))
 	b.ReportAllocs()

@@ -53,7 +53,10 @@ func (r *run) complete() bool { return r.ended >= max(1, r.begun) }
 func (r *run) place(test []byte) int {
 	i, known := r.index[string(test)]
 	if !known {
-		i = len(r.Results)
+		if i = len(r.Results); i == cap(r.Results) {
+			// Few large steps, and no trust in a total that the log may have made up.
+			r.Results = slices.Grow(r.Results, max(i, min(r.Total-i, 16*i)))
+		}
 		r.Results = append(r.Results, framework.Result{
 			Test: framework.Test{Framework: name, Name: string(test)}, Outcome: classifier.NotRun,
 		})

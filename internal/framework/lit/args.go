@@ -12,7 +12,6 @@ import (
 
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
-	"github.com/retrial-ci/retrial/internal/framework/native"
 )
 
 var (
@@ -144,7 +143,7 @@ func (v invocation) inDefaultOrder() invocation {
 // adjust sets the flags of a kind of trial, before any test is chosen.
 func (v invocation) adjust(selection framework.Selection) invocation {
 	switch {
-	case native.Chosen(selection):
+	case !selection.Whole():
 		v = v.inDefaultOrder().unordered()
 		v.flags = framework.WithoutFlag(v.flags, "--filter", "--filter-out", "--max-tests", "--max-time", "--max-failures")
 		v.flags = framework.WithoutSwitch(v.flags, "--filter-failed")

@@ -38,7 +38,7 @@ func (Driver) Run(ctx context.Context, shell framework.Shell, job framework.Job,
 	}
 	v := invoke(job).adjust(selection)
 	switch {
-	case !native.Chosen(selection):
+	case selection.Whole():
 		return v.runSuite(ctx, shell)
 	case selection.Beside && len(selection.Tests) > 1:
 		return native.InRounds(ctx, selection, v.workers(), func(ctx context.Context, tests []framework.Test) (framework.Run, error) {
@@ -86,7 +86,7 @@ func (v invocation) run(ctx context.Context, shell framework.Shell, queue []fram
 		return framework.Run{}, err
 	}
 	run := framework.Merge(name, runs...)
-	if exit.TimedOut && run.Seconds == 0 {
+	if exit.TimedOut && (run.Total == 0 || len(run.Results) < run.Total) {
 		run.Results = append(run.Results, hung(run, queue, max(1, console.workers, v.workers()), v.order() == "random")...)
 	}
 	addDurations(&run, report)
@@ -176,7 +176,7 @@ func (Driver) Reproduce(job framework.Job, selection framework.Selection) string
 	v := invoke(job).adjust(selection).talkative()
 	line := func(v invocation) string { return native.Line(job, v.command(), "LIT_") }
 	switch tests := selection.Tests; {
-	case !native.Chosen(selection):
+	case selection.Whole():
 		return line(v)
 	case len(tests) == 1:
 		return line(v.with(exactly(tests...)))

@@ -8,18 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
 )
 
-// Chosen says whether a selection names its tests, and is not a whole suite.
-func Chosen(selection framework.Selection) bool {
-	return selection.Kind == classifier.KindAlone || selection.Kind == classifier.KindSubset
-}
-
 // Check refuses a selection that would fall back on running everything.
 func Check(selection framework.Selection) error {
-	if Chosen(selection) && len(selection.Tests) == 0 {
+	if !selection.Whole() && len(selection.Tests) == 0 {
 		return errors.New("the selection names no test")
 	}
 	return nil
@@ -63,6 +57,14 @@ func Split(selection framework.Selection) (others, last framework.Selection) {
 	n := len(selection.Tests) - 1
 	others.Tests, last.Tests = selection.Tests[:n], selection.Tests[n:]
 	return others, last
+}
+
+// Apart runs a Beside selection as two processes at once.
+func Apart(ctx context.Context, driver framework.Driver, shell framework.Shell, job framework.Job, selection framework.Selection) (framework.Run, error) {
+	others, last := Split(selection)
+	return framework.Together(ctx, driver.Name(),
+		func(ctx context.Context) (framework.Run, error) { return driver.Run(ctx, shell, job, others) },
+		func(ctx context.Context) (framework.Run, error) { return driver.Run(ctx, shell, job, last) })
 }
 
 // InRounds runs a Beside selection in groups of at most width tests, each led by the

@@ -53,6 +53,7 @@ TEST_CASE("reads header") {
   const char* rank = getenv("OMPI_COMM_WORLD_RANK");
   if (fault("rank")) CHECK(rank[0] != '1');
   if (fault("segv")) raise(SIGSEGV);
+  if (fault("term")) raise(SIGTERM);
   if (fault("exit")) exit(0);
   if (fault("hang") && write(1, "waiting\n", 8)) pause();
   if (fault("throw")) throw std::runtime_error("no such key");
