@@ -81,6 +81,7 @@ func (q *inquiry) judge() {
 	futile := prior.SuiteOnly && a[belief.Suite].count.Misses() == 0 && a[belief.Suite].count.Runs >= 2*minAlone
 	if !q.wantBasics(&a, class) && !futile {
 		q.wantInformation(&a, b)
+		q.wantRareFailure(&a)
 	}
 	f := &q.finding
 	if alone.count.Hits > 0 && class != belief.Disturbed {
@@ -133,10 +134,7 @@ func (q *inquiry) wantBasics(a *arms, class belief.Class) bool {
 	// Neither "not reproduced" nor "order-dependent" can rest on trials alone.
 	unseen := class == belief.Flaky && alone.count.Hits == 0 && suite.count.Runs == 0 ||
 		class == belief.Disturbed && suite.count.Hits == 0 && alone.count.Runs >= maxArmRuns
-	// Where the suite is cheap, a polluter that seldom fires gets its chance to.
-	cheap := alone.count.Hits+suite.count.Hits == 0 && suite.count.Runs < quietRuns &&
-		float64(suite.count.Runs+1)*suite.plan.Estimate <= min(worthSeconds, q.share)/4
-	if (unseen || cheap) && suite.refusal == "" {
+	if unseen && suite.refusal == "" {
 		return q.want(suite.plan)
 	}
 	return false
@@ -163,6 +161,15 @@ func (q *inquiry) wantInformation(a *arms, b belief.Belief) {
 	}
 	if best != nil {
 		q.want(best.plan)
+	}
+}
+
+// wantRareFailure gives a polluter that seldom fires its chance, where the suite is cheap.
+func (q *inquiry) wantRareFailure(a *arms) {
+	suite := &a[belief.Suite]
+	cheap := float64(suite.count.Runs+1)*suite.plan.Estimate <= min(worthSeconds, q.share)/4
+	if cheap && a[belief.Alone].count.Hits+suite.count.Hits == 0 && suite.count.Runs < quietRuns {
+		q.want(suite.plan)
 	}
 }
 
