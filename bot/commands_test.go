@@ -1,0 +1,165 @@
+package bot_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/fakegithub"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+func TestRetestsJoinTheEvidence(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	pull := w.failingPull()
+	runner := w.runner("gpu-1")
+	runner.lease().work(introduced)
+
+	var id int64
+	held := w.gh.Hold(func() { id = pull.Comment("octocat", "Once more:\r\n/ReTest-Isolated `balance` --times 7\r\n") })
+	for _, suffix := range []string{"", "-again"} {
+		held[0].GUID += suffix
+		w.gh.Deliver(held[0])
+		w.settle()
+	}
+	w.equal("reactions", pull.Reactions(id), []string{"eyes"})
+	requests := runner.lease().dossier().Case.Requests
+	w.equal("requests", []any{len(requests), requests[0].Kind, requests[0].Tests[0].Name}, []any{1, classifier.KindAlone, "TestBalance"})
+	w.equal("trials", count(runner.work(introduced), requested), 7)
+
+	w.say(pull, "maria", "/retest-isolated TestClose --times=3")
+	w.equal("trials of a test that passed", count(runner.lease().work(introduced), requested), 3)
+	w.contains(w.comment(pull), "TestClose")
+}
+
+func TestWhatIsNoCommand(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	pull := w.failingPull()
+	quoted := w.say(pull, "maria", "> /retest-isolated\n\n```\n/retest-suite\n```")
+	pull.EditComment(quoted, "/retest-isolated")
+	w.repo.SetPermission("helper[bot]", "write")
+	robot := w.say(pull, "helper[bot]", "/retest-isolated")
+	w.equal("reactions and requests", []int{len(pull.Reactions(quoted)), len(pull.Reactions(robot)), len(w.investigations()[0].Case.Requests)}, []int{0, 0, 0})
+}
+
+func TestRefusalsSayWhy(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	pull := w.openPull()
+	w.ci(pull, testJob("gpu", "TestBalance", "TestBalanceSheet"))
+	for _, c := range [][]string{
+		{"stranger", "/retest-cancel", "To stranger", "write access"},
+		{"octocat", "/retest-isolated TestBalanse", "nearest", "example.com/ledger:TestBalance\n"},
+		{"octocat", "/retest-isolated bal", "several", "TestBalanceSheet"},
+		{"octocat", "/retest-suite --times 99", "from 1 to 10"},
+		{"maria", "/retest-isolated --commit abcdef1", "does not name the head", pull.HeadSHA()},
+	} {
+		id := w.say(pull, c[0], c[1])
+		w.contains(w.comment(pull), c[2:]...)
+		w.equal("reactions", pull.Reactions(id), []string{"eyes", "confused"})
+	}
+	w.equal("requests", len(w.investigations()[0].Case.Requests), 0)
+	pull.Close()
+	w.say(pull, "maria", "/retest-suite")
+	w.contains(w.comment(pull), "closed. Reopen")
+}
+
+func TestLimitsOnPeopleAndRepositories(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: "daily-budget: 10m\nbudget: 10m\n" + oneJob})
+	pull := w.failingPull()
+	for range 11 {
+		w.say(pull, "octocat", "/retest-suite")
+	}
+	w.contains(w.comment(pull), "10 reruns an hour")
+	w.pass(time.Hour)
+	w.say(pull, "octocat", "/retest-suite")
+	w.equal("requests", len(w.investigations()[0].Case.Requests), 11)
+
+	runner := w.runner("gpu-1").lease()
+	question := runner.dossier().Case
+	must[any](runner, "POST", runner.path(protocol.SuffixRecords), protocol.Record{Version: protocol.Version, ID: "setup", Setup: &protocol.Setup{Check: question.Checks[0].ID, Seconds: 601}})
+	runner.finish(protocol.Finish{Revision: question.Revision})
+	next := w.failingPull()
+	runner.getsNothing()
+	w.contains(w.comment(next), "daily-budget")
+	w.say(pull, "maria", "/retest-isolated")
+	w.contains(w.comment(pull), "To maria", "daily-budget")
+	w.pass(23 * time.Hour)
+	w.equal("the next day's job", runner.lease().job.Commit.Head, next.HeadSHA())
+}
+
+func TestCancelAndGoOn(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	pull := w.failingPull()
+	runner := w.runner("gpu-1").lease()
+	w.say(pull, "octocat", "/retest-cancel")
+	runner.hasLostItsJob()
+	runner.getsNothing()
+	w.contains(w.comment(pull), "Cancelled by octocat")
+
+	own := w.repo.CheckRuns(pull.HeadSHA())[0].ID
+	w.repo.PressButton(own, "retest-suite", "maria")
+	w.equal("kind", runner.lease().dossier().Case.Requests[0].Kind, classifier.KindSuite)
+	w.repo.PressButton(own, "retest-cancel", "maria")
+	runner.hasLostItsJob()
+	w.repo.Rerequest(own, "maria")
+	runner.lease().work(broken)
+	w.say(pull, "octocat", "/retest-cancel")
+	w.contains(w.comment(pull), "Nothing is queued")
+}
+
+func TestAFixIsChecked(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	pull := w.failingPull()
+	pull.Push("Mend", fakegithub.Files{"balance.go": "mended"})
+	w.say(pull, "octocat", "/retest-isolated TestBalance")
+	w.contains(w.comment(pull), "only a commit that CI has tested")
+	runner := w.runner("gpu-1")
+	runner.getsNothing()
+
+	quiet := testJob("gpu")
+	quiet.Steps[0].Output = "all done\n"
+	w.ci(pull, quiet)
+	w.say(pull, "octocat", "/retest-isolated --times 30")
+	w.equal("commit", runner.lease().job.Commit.Tested, pull.MergeSHA())
+	w.equal("trials", len(runner.work(mended)), 30)
+	w.contains(w.comment(pull), "CI is green", "TestBalance", "30", "%")
+
+	never := w.openPull()
+	w.ci(never, testJob("gpu"))
+	w.say(never, "octocat", "/retest-isolated rescale --times 2")
+	w.equal("trials of a test that never failed", len(runner.lease().work(mended)), 2)
+	w.contains(w.comment(never), "TestRescale")
+}
+
+func TestApprovalNamesOneCommitAndLapses(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob + "    labels: [self-hosted, gpu]\n"})
+	hosted := testJob("gpu", "TestBalance")
+	hosted.Labels = []string{"ubuntu-latest"}
+	pull, runner, plain := w.openFork(), w.runner("gpu-1"), w.runner("gpu-2")
+	runner.offer.Sandboxed = true
+	w.ci(pull, hosted)
+	approval := "/retest-isolated --commit " + pull.HeadSHA()
+	w.contains(w.comment(pull), "write access", approval)
+	w.say(pull, "fiona", approval)
+	w.say(pull, "maria", "/retest-isolated")
+	runner.getsNothing()
+
+	w.say(pull, "maria", approval)
+	plain.getsNothing()
+	runner.lease()
+
+	pull.Push("Something else", fakegithub.Files{"balance.go": "other"})
+	w.ci(pull, hosted)
+	runner.hasLostItsJob()
+	w.say(pull, "maria", approval)
+	runner.getsNothing()
+	w.repo.PressButton(w.repo.CheckRuns(pull.HeadSHA())[0].ID, "approve", "maria")
+	w.equal("head", runner.lease().job.Commit.Head, pull.HeadSHA())
+}

@@ -1,0 +1,112 @@
+package bot_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+
+	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/internal/fakegithub"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+func newActionsWorld(t *testing.T, github fakegithub.Options) *world {
+	workflow, err := os.ReadFile("../deploy/workflows/retrial.yml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return newWorld(t, setup{
+		config: "dispatch: actions\n" + oneJob + "    container: cuda:12\n",
+		files:  fakegithub.Files{core.WorkflowPath: string(workflow)}, github: github,
+	})
+}
+
+func (w *world) lastDispatch() fakegithub.Dispatch {
+	w.Helper()
+	w.settle()
+	dispatches := w.repo.Dispatches()
+	if len(dispatches) == 0 {
+		w.Fatal("nothing was dispatched")
+	}
+	return dispatches[len(dispatches)-1]
+}
+
+func (w *world) exchange(d fakegithub.Dispatch, changes fakegithub.Claims) protocol.Exchange {
+	return protocol.Exchange{Dispatch: d.Inputs["dispatch"], IDToken: d.Run.IDToken(w.url, changes)}
+}
+
+// dispatched returns the runner in the latest dispatched run, after its exchange.
+func (w *world) dispatched() *client {
+	w.Helper()
+	runner := w.runner("actions-1")
+	runner.token = must[protocol.Credential](runner, "POST", protocol.PathExchange, w.exchange(w.lastDispatch(), nil)).Token
+	return runner
+}
+
+func TestADispatchedRunProvesItselfOnce(t *testing.T) {
+	t.Parallel()
+	for name, github := range map[string]fakegithub.Options{"run known": {}, "run unknown": {NoRunDetails: true}} {
+		t.Run(name, func(t *testing.T) {
+			w := newActionsWorld(t, github)
+			w.failingPull()
+			other := w.lastDispatch()
+			pull := w.failingPull()
+			d, stranger := w.lastDispatch(), w.runner("agent")
+			w.equal("dispatch", []string{d.Branch, d.Inputs["labels"], d.Inputs["container"], d.Inputs["server"]}, []string{"change-2", `["gpu","self-hosted"]`, "cuda:12", w.url})
+			stranger.getsNothing()
+
+			for claim, value := range map[string]any{
+				"repository_id": "1", "workflow_ref": "acme/ledger/.github/workflows/ci.yml@refs/heads/change-2", "workflow_sha": pull.BaseSHA(),
+				"event_name": "push", "run_id": fmt.Sprint(other.Run.ID), "run_attempt": "2", "runner_environment": "github-hosted",
+			} {
+				stranger.refused(http.StatusForbidden, claim, "POST", protocol.PathExchange, w.exchange(d, fakegithub.Claims{claim: value}))
+			}
+			for _, changes := range []fakegithub.Claims{{"aud": "elsewhere"}, {"iss": "elsewhere"}, {"exp": 1}} {
+				stranger.refused(http.StatusForbidden, "not valid", "POST", protocol.PathExchange, w.exchange(d, changes))
+			}
+			runner := w.dispatched()
+			stranger.refused(http.StatusForbidden, "exchanged already", "POST", protocol.PathExchange, w.exchange(d, nil))
+
+			w.equal("job", []any{runner.lease().job.Commit.Head, runner.job.Sandbox, runner.dossier().Case.Checks[0].Recipe.Container}, []any{pull.HeadSHA(), false, ""})
+			runner.work(introduced)
+			w.contains(w.comment(pull), "real")
+			runner.refused(http.StatusUnauthorized, "not known", "POST", protocol.PathLease, runner.offer)
+		})
+	}
+}
+
+func TestCodeOnTheDefaultBranchsWorkflowNeedsTheSandbox(t *testing.T) {
+	t.Parallel()
+	w := newActionsWorld(t, fakegithub.Options{})
+	changed := w.openPull()
+	changed.Push("Change the workflow", fakegithub.Files{core.WorkflowPath: "on: workflow_dispatch\n"})
+	w.ci(changed, testJob("gpu", "TestBalance"))
+	w.equal("branch", w.lastDispatch().Branch, "main")
+	runner := w.dispatched()
+	runner.offer.SingleUse = true
+	runner.refused(http.StatusForbidden, "sandbox", "POST", protocol.PathLease, runner.offer)
+	w.contains(w.comment(changed), "bubblewrap")
+
+	w.ci(w.openFork(), testJob("gpu", "TestBalance"))
+	w.equal("a fork's branch", w.lastDispatch().Branch, "main")
+	runner = w.dispatched()
+	runner.offer.Sandboxed, runner.offer.SingleUse = true, true
+	w.equal("sandbox", runner.lease().job.Sandbox, true)
+}
+
+func TestAWorkflowThatIsMissingOrFails(t *testing.T) {
+	t.Parallel()
+	w := newActionsWorld(t, fakegithub.Options{})
+	pull := w.failingPull()
+	for range 3 {
+		run := w.lastDispatch().Run
+		run.AddJobs(fakegithub.Job{Name: "retrial", Steps: []fakegithub.Step{{Run: "retrial runner --once", Exit: 127}}})
+		run.Finish()
+	}
+	w.contains(w.comment(pull), "failed before it took the job")
+
+	w.repo.Commit("main", "Drop the workflow", fakegithub.Files{core.WorkflowPath: fakegithub.Deleted})
+	w.contains(w.comment(w.failingPull()), "the default branch has no")
+	w.equal("dispatches", len(w.repo.Dispatches()), 3)
+}

@@ -1,0 +1,87 @@
+package bot_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/retrial-ci/retrial/internal/fakegithub"
+	"github.com/retrial-ci/retrial/internal/framework/catalog"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// triaged returns a job in which TestBalance failed, and triage then ran and uploaded its trials.
+func (w *world) triaged(commit string, hasBase bool, change func(*protocol.Archive)) fakegithub.Job {
+	runs, err := catalog.Parse(strings.NewReader(goTestOutput("TestBalance")))
+	w.ok(err)
+	archive := protocol.Archive{Version: protocol.Version, Commit: commit}
+	archive.Case = protocol.Case{Budget: 1800, HasBase: hasBase, Checks: []protocol.Check{{ID: "local", Host: "gpu-1", Runs: runs}}}
+	archive.Records, _ = play(archive.Dossier, "gpu-1", broken)
+	files := fakegithub.Files{}
+	for _, record := range archive.Records {
+		files[record.Log] = "inside the job"
+	}
+	if change != nil {
+		change(&archive)
+	}
+	index, err := json.Marshal(archive)
+	w.ok(err)
+	files[protocol.ArchiveFile] = string(index)
+	job := testJob("gpu", "TestBalance")
+	job.Artifacts = []fakegithub.Artifact{{Name: "retrial-gpu", Files: files}}
+	return job
+}
+
+func TestTrialsFromTheFailedJobAreImported(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	runner := w.runner("gpu-9")
+	whole := w.openPull()
+	w.ci(whole, w.triaged(whole.MergeSHA(), true, nil))
+	runner.getsNothing()
+	w.contains(w.comment(whole), "No.", "real")
+	_, _, log := w.get(w.link(w.comment(whole), "-trial-0.log"))
+	w.equal("log", log, "inside the job")
+
+	part := w.openPull()
+	w.ci(part, w.triaged(part.MergeSHA(), false, nil))
+	for _, record := range runner.lease().dossier().Records {
+		w.equal("source", record.Source, protocol.Imported)
+	}
+	if trials := runner.work(broken); count(trials, onBase) == 0 {
+		t.Errorf("none of %d trials was on the base, which the archive lacked", len(trials))
+	}
+
+	unconfigured := w.openPull()
+	job := w.triaged(unconfigured.MergeSHA(), false, nil)
+	job.Name = "other"
+	w.ci(unconfigured, job)
+	runner.getsNothing()
+	w.contains(w.comment(unconfigured), "real", "inside the failed job")
+}
+
+func TestArchivesThatAreNotImported(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	for _, c := range []struct {
+		change func(*protocol.Archive)
+		raw    string
+		says   string
+	}{
+		{change: func(a *protocol.Archive) { a.Commit = w.repo.Head("main") }},
+		{change: func(a *protocol.Archive) { a.Case.Checks[0].Host = "gpu-2" }},
+		{change: func(a *protocol.Archive) { a.Case.Checks[0].Runs[0].Results[2].Name = "TestOther" }},
+		{change: func(a *protocol.Archive) { a.Records[0].Log = "../../x" }, says: "not a plain file name"},
+		{change: func(a *protocol.Archive) { a.Case.Checks = nil }, says: "0 checks"},
+		{raw: "text", says: "not a zip file"},
+	} {
+		pull := w.openPull()
+		job := w.triaged(pull.MergeSHA(), true, c.change)
+		if c.raw != "" {
+			job.Artifacts[0].Raw = []byte(c.raw)
+		}
+		w.ci(pull, job)
+		w.contains(w.comment(pull), c.says)
+		w.equal("records", len(w.runner("gpu-9").lease().dossier().Records), 0)
+	}
+}
