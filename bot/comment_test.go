@@ -90,6 +90,9 @@ func TestGreenShrinksTheComment(t *testing.T) {
 	w.lacks(w.comment(pull), "CI is green")
 	run.Rerun(testJob("gpu-b"))
 	isGreen(pull)
+	w.say(pull, "octocat", "/retest-isolated TestBalance")
+	w.runner("gpu-1").lease().work(flaky)
+	w.contains(w.comment(pull), "TestBalance", "flaky")
 
 	renamed := w.failingPull()
 	renamed.Push("Rename the job", fakegithub.Files{"balance.go": "mended"})
@@ -97,7 +100,9 @@ func TestGreenShrinksTheComment(t *testing.T) {
 	isGreen(renamed)
 
 	overtaken := w.openPull()
-	late := w.gh.Hold(func() { run = overtaken.RecordRun(fakegithub.Run{Jobs: []fakegithub.Job{testJob("gpu", "TestBalance")}}) })
+	late := w.gh.Hold(func() {
+		run = overtaken.RecordRun(fakegithub.Run{Jobs: []fakegithub.Job{testJob("gpu", "TestBalance")}})
+	})
 	run.Rerun(testJob("gpu"))
 	w.settle()
 	for _, delivery := range late {

@@ -1,6 +1,7 @@
 package bot_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"slices"
@@ -26,7 +27,9 @@ func TestAFailedCheckBecomesAVerdict(t *testing.T) {
 		job := testJob("gpu", "TestBalance")
 		job.Steps[0].Duration = 90 * time.Second
 		job.Steps[0].Env = map[string]string{"MODE": "fast", "HF_TOKEN": "***", "CUDA_VISIBLE_DEVICES": "3"}
-		job.Steps[0].Output = "GPU 0: NVIDIA L4 (UUID: GPU-1)\n" + job.Steps[0].Output
+		leaked := "ghp_" + strings.Repeat("a1", 18)
+		job.Steps[0].Env["DB_PASSWORD"] = "open-sesame"
+		job.Steps[0].Output = "GPU 0: NVIDIA L4 (UUID: GPU-1)\nopen-sesame " + leaked + "\n" + job.Steps[0].Output
 		w.ci(pull, job)
 		w.contains(w.comment(pull), "TestBalance", "gpu, self-hosted")
 
@@ -49,6 +52,7 @@ func TestAFailedCheckBecomesAVerdict(t *testing.T) {
 		w.contains(comment, "Yes.", "real", "TestBalance")
 		_, _, ciLog := w.get(w.link(comment, check.Log))
 		w.contains(ciLog, "--- FAIL: TestBalance")
+		w.lacks(ciLog, leaked, "open-sesame")
 		_, header, trialLog := w.get(w.link(comment, "trial-0.log"))
 		w.equal("log", []string{trialLog, header.Get("Content-Type"), header.Get("X-Content-Type-Options")}, []string{"<b>output of trial-0", "text/plain; charset=utf-8", "nosniff"})
 
@@ -175,9 +179,21 @@ func TestOtherSystemsAndOtherBranches(t *testing.T) {
 	runner.work(introduced)
 	w.contains(w.repo.CheckRuns(pushed)[0].Summary, "TestBalance", "real")
 
+	w.repo.RecordCheck(pushed, fakegithub.Check{Name: "gpu/buildkite", Text: goTestOutput("TestOpen")})
+	w.equal("another system's push", runner.lease().job.Commit.Tested, pushed)
+
 	forked := w.openFork()
-	w.repo.RecordRun(forked.Copy(), failure)
 	runner.offer.SingleUse = true
+	for _, delivery := range w.gh.Hold(func() {
+		w.repo.RecordCheck(forked.HeadSHA(), fakegithub.Check{Name: "gpu/buildkite", Text: goTestOutput("TestOpen")})
+	}) {
+		delivery.Payload = bytes.ReplaceAll(delivery.Payload, []byte(`"head_branch":null`), []byte(`"head_branch":"main"`))
+		w.gh.Deliver(delivery)
+	}
+	runner.getsNothing()
+	w.contains(w.comment(forked), "--commit")
+
+	w.repo.RecordRun(forked.Copy(), failure)
 	w.equal("a copied branch", []any{runner.lease().job.Fork, runner.job.Commit.Tested}, []any{true, forked.HeadSHA()})
 	w.contains(w.comment(forked), "TestBalance")
 }
@@ -230,9 +246,9 @@ func TestLogsOfAPrivateRepositoryAreGuarded(t *testing.T) {
 	link := w.link(w.comment(w.failingPull()), ".log")
 	inv := w.investigations()[0]
 	for url, want := range map[string]int{
-		link:                         http.StatusForbidden,
-		link + "?reader=acme/ledger": http.StatusOK,
-		link + "x?reader=acme/ledger":                  http.StatusNotFound,
+		link:                          http.StatusForbidden,
+		link + "?reader=acme/ledger":  http.StatusOK,
+		link + "x?reader=acme/ledger": http.StatusNotFound,
 		strings.Replace(link, inv.Secret, inv.Key, 1): http.StatusNotFound,
 	} {
 		status, _, _ := w.get(url)

@@ -80,7 +80,9 @@ func TestMissedDeliveriesAreRecovered(t *testing.T) {
 	w.gh.DropDeliveries(false)
 	w.equal("comments", len(pull.AppComments()), 0)
 	w.pass(5 * time.Minute)
-	w.until(func() bool { return len(pull.AppComments()) == 1 && w.redeliveries() == w.gh.Calls()["POST /app/hook/deliveries/{id}/attempts"] })
+	w.until(func() bool {
+		return len(pull.AppComments()) == 1 && w.redeliveries() == w.gh.Calls()["POST /app/hook/deliveries/{id}/attempts"]
+	})
 
 	w.gh.ResetCalls()
 	w.pass(5 * time.Minute)

@@ -301,14 +301,14 @@ func (w *world) investigations() []ledger.Investigation {
 	return all
 }
 
-// link returns the first link in a text that ends as given.
+// link returns the plain-text address of the first log that a text links to and whose name ends as given.
 func (w *world) link(text, ending string) string {
 	w.Helper()
-	link := regexp.MustCompile(regexp.QuoteMeta(w.url) + `/i/\w+/logs/[\w.-]*` + regexp.QuoteMeta(ending)).FindString(text)
+	link := regexp.MustCompile(regexp.QuoteMeta(w.url) + `/i/\w+/view/[\w.-]*` + regexp.QuoteMeta(ending)).FindString(text)
 	if link == "" {
 		w.Fatalf("no link to a log %q in:\n%s", ending, text)
 	}
-	return link
+	return strings.Replace(link, "/view/", "/logs/", 1)
 }
 
 func (w *world) get(url string) (int, http.Header, string) {

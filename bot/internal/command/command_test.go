@@ -10,13 +10,15 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	isolated := func(times int, tests ...string) []Command { return []Command{{Verb: Isolated, Times: times, Tests: tests}} }
+	isolated := func(times int, tests ...string) []Command {
+		return []Command{{Verb: Isolated, Times: times, Tests: tests}}
+	}
 	for comment, want := range map[string][]Command{
-		"/retest-isolated":                             isolated(10),
-		"\ufeff  /RETEST-Isolated A, B --TIMES 3\r\n":  isolated(3, "A", "B"),
-		"/retest-isolated `a b` \"--c\" t[x y] —times=4": isolated(4, "a b", "--c", "t[x y]"),
-		"/retest-isolated __init__.py::test_*_x":       isolated(10, "__init__.py::test_*_x"),
-		"> flaky?\n\nYes.\n/retest-isolated":           isolated(10),
+		"/retest-isolated": isolated(10),
+		"\ufeff  /RETEST-Isolated A, B --TIMES 3\r\n":           isolated(3, "A", "B"),
+		"/retest-isolated `a b` \"--c\" t[x y] —times=4":        isolated(4, "a b", "--c", "t[x y]"),
+		"/retest-isolated __init__.py::test_*_x":                isolated(10, "__init__.py::test_*_x"),
+		"> flaky?\n\nYes.\n/retest-isolated":                    isolated(10),
 		"/retest-suite --commit ABCDEF1\n/retest-cancel please": {{Verb: Suite, Times: 1, Commit: "abcdef1"}, New(Cancel)},
 
 		"try /retest-isolated":        nil,

@@ -31,6 +31,8 @@ func (in *Intake) identify(ctx context.Context, e *Examined) error {
 		}
 		if base == "" {
 			e.decline("The job checked out %s, which is neither this commit nor a merge of it, so nothing was rerun.", core.Short(tested))
+			// Workflows of the default branch often check out something else on purpose.
+			e.Notice.Quiet = e.place.pull == nil
 			return nil
 		}
 		commit.Tested, commit.Base = tested, base

@@ -17,6 +17,7 @@ import (
 	"github.com/retrial-ci/retrial/bot/internal/spool"
 	"github.com/retrial-ci/retrial/internal/config"
 	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/redact"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
 )
 
@@ -153,7 +154,7 @@ func (in *Intake) readPlace(ctx context.Context, e *Examined) (err error) {
 
 func (in *Intake) readLog(ctx context.Context, e *Examined) (err error) {
 	if !e.actions {
-		e.log, err = spool.Copy(strings.NewReader(unfence(e.output)), maxLogBytes, nil)
+		e.log, err = spool.Copy(strings.NewReader(unfence(e.output)), maxLogBytes, redact.New().Writer)
 		return err
 	}
 	e.log, err = in.download(ctx, e.Repository, e.job.GetID())
@@ -165,7 +166,7 @@ func (in *Intake) readLog(ctx context.Context, e *Examined) (err error) {
 	case err != nil:
 		return err
 	default:
-		if e.facts, err = joblog.Read(e.log.Reader(), e.Repository.Name); err != nil {
+		if err := e.readFacts(); err != nil {
 			return err
 		}
 	}
@@ -177,13 +178,33 @@ func (in *Intake) readLog(ctx context.Context, e *Examined) (err error) {
 	return nil
 }
 
+// readFacts also masks the secret-looking variables that Actions, not knowing them as secrets, has printed.
+func (e *Examined) readFacts() (err error) {
+	if e.facts, err = joblog.Read(e.log.Reader(), e.Repository.Name); err != nil {
+		return err
+	}
+	env := e.facts.Environ()
+	redactor := redact.FromEnv(env)
+	if !slices.ContainsFunc(env, func(pair string) bool { return redactor.String(pair) != pair }) {
+		return nil
+	}
+	masked, err := spool.Copy(e.log.Reader(), e.log.Reader().Size(), redactor.Writer)
+	if err != nil {
+		return err
+	}
+	e.log.Close()
+	e.log = masked
+	e.facts, err = joblog.Read(e.log.Reader(), e.Repository.Name)
+	return err
+}
+
 func (in *Intake) download(ctx context.Context, repository ledger.Repository, job int64) (*spool.File, error) {
 	log, err := in.GitHub.Repo(repository).JobLog(ctx, job)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	return spool.Copy(log, maxLogBytes, nil)
+	return spool.Copy(log, maxLogBytes, redact.New().Writer)
 }
 
 // unfence drops the Markdown around the output that another CI system quotes in its check.

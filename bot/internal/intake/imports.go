@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"github.com/retrial-ci/retrial/bot/internal/hub"
 	"github.com/retrial-ci/retrial/internal/evidence"
 	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/redact"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
 )
 
@@ -127,10 +127,11 @@ func (in *Intake) openArchive(ctx context.Context, e *Examined, artifact *github
 
 // keepImports stores the imported records, each after its log.
 func (in *Intake) keepImports(ctx context.Context, key string, e *Examined) error {
+	redactor := redact.New()
 	for _, record := range e.imported {
 		if log, found := e.archive.Log(strings.TrimPrefix(record.Log, e.Check.ID+"-")); !found {
 			record.Log = ""
-		} else if err := in.Ledger.PutLog(ctx, key, record.Log, bytes.NewReader(log)); err != nil {
+		} else if err := in.Ledger.PutLog(ctx, key, record.Log, strings.NewReader(redactor.String(string(log)))); err != nil {
 			return err
 		}
 		if _, err := in.Ledger.Append(ctx, key, record, nil); err != nil {

@@ -59,6 +59,11 @@ func (in *Intake) locate(ctx context.Context, check Completed, run *hub.Run) (p 
 		branch, own = run.GetHeadBranch(), run.GetHeadRepository().GetID() == check.Repository.ID
 	}
 	pushed := own && !forPull(run)
+	if run == nil && pushed {
+		if pushed, err = in.onBranch(ctx, check); err != nil {
+			return place{}, false, err
+		}
+	}
 	if pushed && branch == check.Repository.DefaultBranch {
 		return place{branch: branch, baseBranch: branch}, true, nil
 	}
@@ -82,6 +87,16 @@ func (in *Intake) locate(ctx context.Context, check Completed, run *hub.Run) (p 
 		p.branch = branch
 	}
 	return p, true, nil
+}
+
+// onBranch says whether the repository's own branch has a check's commit. Where
+// no run says whose branch it was, the name alone must not earn a commit trust.
+func (in *Intake) onBranch(ctx context.Context, check Completed) (bool, error) {
+	base, _, err := in.GitHub.Repo(check.Repository).Compare(ctx, check.branch, check.Head)
+	if hub.Refused(err) {
+		return false, nil
+	}
+	return base == check.Head, err
 }
 
 func number(digits string) int {

@@ -90,7 +90,7 @@ func (in *Intake) passed(ctx context.Context, check Completed) error {
 		return nil
 	})
 	if err == nil && check.branch == check.Repository.DefaultBranch {
-		err = history.Passed(ctx, in.Ledger, check.Repository, check.Name, check.Received)
+		err = in.passedOnMain(ctx, check)
 	}
 	if err != nil {
 		return err
@@ -104,6 +104,17 @@ func (in *Intake) passed(ctx context.Context, check Completed) error {
 		}
 		return nil
 	})
+}
+
+func (in *Intake) passedOnMain(ctx context.Context, check Completed) error {
+	past, err := in.Ledger.Histories.Find(ctx, check.Repository.Key())
+	if err != nil || len(past.Failing[check.Name]) == 0 {
+		return err
+	}
+	if own, err := in.onBranch(ctx, check); err != nil || !own {
+		return err
+	}
+	return history.Passed(ctx, in.Ledger, check.Repository, check.Name, check.Received)
 }
 
 // SuitePassed finds out whether CI is green, for a pull request whose failed checks may not run again under their old names.

@@ -44,7 +44,7 @@ func (p Publisher) compose(ctx context.Context, thread ledger.Thread) (view, err
 			return view{}, err
 		}
 		v.Sections = append(v.Sections, section)
-		v.worthCheckRun = true
+		v.Green, v.worthCheckRun = v.Green && !inv.AskedAfterPass, true
 		v.worthComment = v.worthComment || !inv.Settings.OnRequest || inv.Asked
 		v.working = v.working || inv.State == ledger.Queued || inv.State == ledger.Running
 		v.needsApproval = v.needsApproval || inv.Reason == ledger.NeedsApproval
@@ -96,7 +96,7 @@ func (p Publisher) section(ctx context.Context, inv ledger.Investigation) (repor
 			if name == "" {
 				return ""
 			}
-			return link + "/logs/" + name
+			return link + "/view/" + name + "#failure"
 		},
 	}
 	for _, finding := range section.Summary.Findings[:min(len(section.Summary.Findings), maxCited)] {

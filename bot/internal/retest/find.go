@@ -243,8 +243,7 @@ func (f *finder) placesOf(ctx context.Context, test framework.Test) ([]ranIn, er
 	}
 	i := slices.IndexFunc(f.passed, func(check intake.Completed) bool { return check.Name == in.Name })
 	if i < 0 {
-		return nil, refusef("The check `%s` has no result on %s that Retrial can rerun, and only a commit that CI has tested is run. Ask again when it has ended.",
-			strings.ReplaceAll(in.Name, "`", "'"), core.Short(f.thread.Head))
+		return nil, f.notRepeatable(in.Name)
 	}
 	check := f.passed[i]
 	check.Step = in.Step
@@ -266,4 +265,19 @@ func (f *finder) placesOf(ctx context.Context, test framework.Test) ([]ranIn, er
 	}
 	f.current[in.Name] = ranIn{key, ledger.CheckRef{ID: examined.Check.ID, Name: in.Name}}
 	return f.placesOf(ctx, test)
+}
+
+// notRepeatable explains a check that has neither passed on the head nor been investigated there.
+func (f *finder) notRepeatable(name string) error {
+	shown := strings.ReplaceAll(name, "`", "'")
+	for _, failed := range f.thread.Failures {
+		switch {
+		case failed.Name != name:
+		case failed.ImportOnly:
+			return refusef("No job in retrial.yml says how to repeat `%s`. A maintainer can add one.", shown)
+		case failed.Notice != nil:
+			return refusal{Text: "`" + shown + "`: " + failed.Notice.Text}
+		}
+	}
+	return refusef("`%s` has not ended on %s, and only a commit that CI has tested is run. Ask again when it has.", shown, core.Short(f.thread.Head))
 }

@@ -117,6 +117,10 @@ func (s *session) request(ctx context.Context, inv ledger.Investigation, request
 	if err != nil {
 		return err
 	}
+	commit, err := s.Ledger.Commits.Find(ctx, ledger.CommitKey(s.Repository, s.thread.Head))
+	if err != nil {
+		return err
+	}
 	spent := evidence.Summarize(dossier).TrialSeconds
 	_, err = s.Ledger.Investigations.Change(ctx, inv.Key, func(inv *ledger.Investigation) error {
 		if slices.ContainsFunc(inv.Case.Requests, func(r protocol.Request) bool { return r.ID == request.ID }) {
@@ -128,7 +132,7 @@ func (s *session) request(ctx context.Context, inv ledger.Investigation, request
 				inv.Case.Requests = append(inv.Case.Requests, request)
 			}
 		}
-		inv.Asked, inv.CancelledBy = true, ""
+		inv.Asked, inv.AskedAfterPass, inv.CancelledBy = true, s.thread.Cleared(inv.Key, commit), ""
 		inv.Settings.DailyBudget = s.settings.DailyBudget.Seconds()
 		inv.Case.Budget = max(inv.Case.Budget, spent+s.settings.Budget.Seconds())
 		inv.Reopen(s.Clock.Now())

@@ -309,8 +309,9 @@ func (s *Scheduler) abandon(ctx context.Context, inv ledger.Investigation, probl
 }
 
 func (s *Scheduler) finish(ctx context.Context, inv ledger.Investigation, problem string) error {
+	hosts := inv.Case.Hosts
 	inv, err := s.change(ctx, inv, func(inv *ledger.Investigation) {
-		inv.Job, inv.Problem = nil, problem
+		inv.Job, inv.Problem, inv.Case.Hosts = nil, problem, hosts
 		inv.Progress.Worked, inv.Progress.NextHost = inv.Case.Revision, ""
 	})
 	if err != nil {

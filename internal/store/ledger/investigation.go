@@ -88,10 +88,12 @@ type Investigation struct {
 	// Problem says in whole sentences what keeps the trials from running, or ended them early.
 	Problem string `json:"problem,omitempty"`
 	// Asked says that a person wants the trials. CancelledBy names one who does not.
-	Asked       bool     `json:"asked,omitempty"`
-	CancelledBy string   `json:"cancelled_by,omitempty"`
-	Progress    Progress `json:"progress"`
-	Job         *Job     `json:"job,omitempty"`
+	Asked       bool   `json:"asked,omitempty"`
+	CancelledBy string `json:"cancelled_by,omitempty"`
+	// AskedAfterPass says that the latest request came when the checks had passed again, so the findings are shown though CI is green.
+	AskedAfterPass bool     `json:"asked_after_pass,omitempty"`
+	Progress       Progress `json:"progress"`
+	Job            *Job     `json:"job,omitempty"`
 
 	Created time.Time `json:"created"`
 	Updated time.Time `json:"updated"`
