@@ -1,11 +1,19 @@
 package bot_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
+	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/retrial-ci/retrial/bot"
 	"github.com/retrial-ci/retrial/bot/internal/core"
 	"github.com/retrial-ci/retrial/internal/fakegithub"
 	"github.com/retrial-ci/retrial/internal/protocol"
@@ -16,10 +24,45 @@ func newActionsWorld(t *testing.T, github fakegithub.Options) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return newWorld(t, setup{
+	var w atomic.Pointer[world]
+	w.Store(newWorld(t, setup{
 		config: "dispatch: actions\n" + oneJob + "    container: cuda:12\n",
 		files:  fakegithub.Files{core.WorkflowPath: string(workflow)}, github: github,
+		adjust: func(c *bot.Config) {
+			c.OIDCIssuer = strings.TrimSuffix(c.APIURL, "/api/v3") + "/_services/token"
+			c.APIURL = withRunNames(t, c.APIURL, func() []fakegithub.Dispatch { return w.Load().repo.Dispatches() })
+		},
+	}))
+	return w.Load()
+}
+
+// withRunNames serves the API with the titles that the workflow's run-name gives, which the stand-in does not evaluate.
+func withRunNames(t *testing.T, apiURL string, dispatches func() []fakegithub.Dispatch) string {
+	api, err := url.Parse(apiURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	proxy := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(api) },
+		ModifyResponse: func(response *http.Response) error {
+			_, run, isRun := strings.Cut(response.Request.URL.Path, "/actions/runs/")
+			if !isRun {
+				return nil
+			}
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			for _, d := range dispatches() {
+				if fmt.Sprint(d.Run.ID) == run {
+					body = bytes.Replace(body, []byte(`"display_title":"Retrial"`), []byte(`"display_title":"Retrial `+d.Inputs["dispatch"]+`"`), 1)
+				}
+			}
+			response.Header.Del("Content-Length")
+			response.Body = io.NopCloser(bytes.NewReader(body))
+			return err
+		},
 	})
+	t.Cleanup(proxy.Close)
+	return proxy.URL
 }
 
 func (w *world) lastDispatch() fakegithub.Dispatch {
