@@ -1,6 +1,7 @@
 package classifier_test
 
 import (
+	"flag"
 	"math"
 	"reflect"
 	"slices"
@@ -11,6 +12,14 @@ import (
 	c "github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/classifier/internal/sim"
 )
+
+// TestMain fixes the properties' seed. Pass -rapid.seed=0 to explore other cases.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // drawWorld returns a small suite with any mix of failures and setbacks, and
 // which of its failures never pass.

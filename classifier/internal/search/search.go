@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	// A span is tried by itself once it is likely, and named once it is sure.
-	likely, sure, certain = 0.7, 0.99, 0.996
+	// A span is tried by itself once it is likely. One candidate is named when it
+	// is sure and has its confirmations, or certain and has one. An innocent
+	// partner passes every confirmation, so a pair has a threshold of its own.
+	likely, sure, certain, surePair = 0.7, 0.99, 0.999, 0.996
 	// confirmations is how many hits the culprits need with no other company.
-	// One is enough for a span that is certain.
 	confirmations = 2
 	// maxRuns ends a search that does not converge.
 	maxRuns = 250
@@ -185,8 +186,10 @@ func (l *level) solve() Step {
 	members := l.with(first, last)
 	exact, proof := l.exactly(members)
 	refuted := last > first+1 && post.refutes(first, last, exact)
-	// An innocent partner passes every confirmation, so a pair has to be certain.
-	proved := p >= certain && proof >= 1 || first == last && p >= sure && proof >= confirmations
+	proved := p >= certain && proof >= 1 || p >= sure && proof >= confirmations
+	if first != last {
+		proved = p >= surePair && proof >= 1
+	}
 	switch {
 	case l.SingleOnly && first != last:
 		return post.choose()
