@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 
 	"github.com/gin-gonic/gin"
 	"github.com/jonboulle/clockwork"
 
 	"github.com/retrial-ci/retrial/internal/store"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
+	"github.com/retrial-ci/retrial/internal/web/internal/layout"
 	"github.com/retrial-ci/retrial/internal/web/internal/signin"
 	"github.com/retrial-ci/retrial/internal/web/internal/site"
 )
@@ -68,6 +70,20 @@ func New(config Config) (*Pages, error) {
 // Routes mounts / and the routes below /i, /r and /auth, but for the plain logs, which the bot serves.
 func (p *Pages) Routes(router gin.IRouter) {
 	p.gate.Routes(router)
+	router.GET("/", home)
+	router.GET("/i/:id", p.serve(pageTime, p.investigation))
+	router.GET("/i/:id/view/:name", p.serve(pageTime, p.viewLog))
+	router.GET("/i/:id/download", p.serve(downloadTime, p.download))
+	router.GET("/r/:owner/:name", p.serve(pageTime, p.repository))
+	router.GET("/r/:owner/:name/tests/:test", p.serve(pageTime, p.test))
+	router.GET("/r/:owner/:name/investigation", p.serve(pageTime, p.follow))
+}
+
+func home(c *gin.Context) {
+	layout.Notice{
+		Status: http.StatusOK, Title: "Retrial is running",
+		Text: "When a check fails, its comment on the pull request links to the investigation. A repository's history is at `/r/OWNER/NAME`.",
+	}.Show(c)
 }
 
 // Guard says whether the request comes from someone who may read a private

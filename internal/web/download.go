@@ -1,0 +1,107 @@
+package web
+
+import (
+	"archive/zip"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/report"
+	"github.com/retrial-ci/retrial/internal/store"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+	"github.com/retrial-ci/retrial/internal/web/internal/layout"
+)
+
+// download streams a zip of the findings, every record and every log.
+func (p *Pages) download(c *gin.Context) error {
+	f, err := p.openFile(c, c.Param("id"))
+	if err != nil {
+		return err
+	}
+	twin, err := f.twin()
+	if err != nil {
+		return err
+	}
+	b := bundle{zip: zip.NewWriter(c.Writer), file: f, folder: "retrial-" + short(f.Commit.Head)}
+	layout.Protect(c)
+	c.Header("Content-Type", "application/zip")
+	c.Header("Content-Disposition", fmt.Sprintf("attachment; filename=%q", b.folder+".zip"))
+	c.Writer.WriteHeaderNow()
+	err = cmp.Or(
+		b.add("report.txt", func(w io.Writer) error { return report.Text(w, f.report(), false) }),
+		b.add("report.json", asJSON(twin)),
+		b.add(protocol.ArchiveFile, asJSON(protocol.Archive{Version: protocol.Version, Commit: f.Commit.Tested, Dossier: f.Dossier})),
+		b.addLogs(c.Request.Context(), p.ledger),
+	)
+	if err != nil {
+		return err
+	}
+	return b.zip.Close()
+}
+
+type bundle struct {
+	zip    *zip.Writer
+	file   file
+	folder string
+}
+
+func (b bundle) add(name string, write func(io.Writer) error) error {
+	w, err := b.zip.CreateHeader(&zip.FileHeader{Name: b.folder + "/" + name, Method: zip.Deflate, Modified: b.file.Updated})
+	if err != nil {
+		return err
+	}
+	return write(w)
+}
+
+func asJSON[T any](value T) func(io.Writer) error {
+	return func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	}
+}
+
+func asCopy(r io.Reader) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.Copy(w, r)
+		return err
+	}
+}
+
+func (b bundle) addLogs(ctx context.Context, l *ledger.Ledger) error {
+	var names, missing []string
+	for _, check := range b.file.Dossier.Case.Checks {
+		names = append(names, check.Log)
+	}
+	for _, record := range b.file.Dossier.Records {
+		names = append(names, record.Log)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if !ledger.ValidLogName(name) {
+			continue
+		}
+		log, err := l.OpenLog(ctx, b.file.Key, name)
+		if errors.Is(err, store.ErrNotFound) {
+			missing = append(missing, name+"\n")
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := errors.Join(b.add("logs/"+name, asCopy(log)), log.Close()); err != nil {
+			return err
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return b.add("missing-logs.txt", asCopy(strings.NewReader(strings.Join(missing, ""))))
+}

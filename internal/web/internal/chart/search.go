@@ -1,0 +1,138 @@
+// Package chart lays out the pages' pictures. Templates draw them as SVG that
+// stretches to any width, with the labels in HTML so that they keep their size.
+package chart
+
+import (
+	"slices"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+)
+
+// maxSteps is how many trials a search shows. A longer one loses its middle.
+const maxSteps = 30
+
+// Trial is a trial as one failed test saw it.
+type Trial struct {
+	protocol.Record
+	// Number counts from one over the investigation.
+	Number     int
+	Title, URL string
+	Outcome    classifier.Outcome
+	// At is the index of the test's result, or -1.
+	At int
+}
+
+// Search shows which of the candidates, in their running order, each trial took.
+type Search struct {
+	Candidates int
+	Steps      []Step
+	// Omitted counts the trials that are left out.
+	Omitted int
+	// Culprits are places among the candidates.
+	Culprits []int
+}
+
+// Step is one trial of a search.
+type Step struct {
+	Trial
+	Tests int
+	Bars  []Bar
+}
+
+// Bar is a stretch of neighbouring candidates.
+type Bar struct{ From, Length int }
+
+// NewSearch returns nil if no trial ran chosen tests.
+func NewSearch(trials []Trial, culprits []framework.Test) *Search {
+	var subsets []Trial
+	for _, t := range trials {
+		if t.Trial.Kind == classifier.KindSubset && !t.Trial.Base && len(t.Trial.Tests) > 1 {
+			subsets = append(subsets, t)
+		}
+	}
+	if len(subsets) == 0 {
+		return nil
+	}
+	whole, hasWhole := wholeRun(trials, subsets[0])
+	places := arrange(whole, subsets)
+	s := &Search{Candidates: len(places)}
+	if hasWhole {
+		s.Steps = append(s.Steps, Step{Trial: whole, Tests: len(places), Bars: []Bar{{0, len(places)}}})
+	}
+	for _, t := range subsets {
+		s.Steps = append(s.Steps, Step{Trial: t, Tests: len(company(t)), Bars: bars(company(t), places)})
+	}
+	if s.Omitted = max(0, len(s.Steps)-maxSteps); s.Omitted > 0 {
+		s.Steps = slices.Delete(s.Steps, maxSteps/2, maxSteps/2+s.Omitted)
+	}
+	for _, culprit := range culprits {
+		if at, known := places[culprit]; known {
+			s.Culprits = append(s.Culprits, at)
+		}
+	}
+	return s
+}
+
+// company is a subset without the failed test.
+func company(t Trial) []framework.Test { return t.Trial.Tests[:len(t.Trial.Tests)-1] }
+
+// wholeRun finds a run of the suite in the order from which a subset was taken.
+func wholeRun(trials []Trial, subset Trial) (Trial, bool) {
+	kind := classifier.KindSuite
+	if subset.Trial.DefaultOrder {
+		kind = classifier.KindDefaultOrder
+	}
+	for _, t := range trials {
+		if t.Trial.Kind == kind && t.Trial.Suite == subset.Trial.Suite && !t.Trial.Base && t.Trial.Void == "" && t.At >= 0 {
+			return t, true
+		}
+	}
+	return Trial{}, false
+}
+
+// arrange numbers the tests that ran before the failed one in the whole run, and those of the subsets.
+func arrange(whole Trial, subsets []Trial) map[framework.Test]int {
+	// The largest subset knows most about the order.
+	subsets = slices.SortedStableFunc(slices.Values(subsets), func(a, b Trial) int { return len(b.Trial.Tests) - len(a.Trial.Tests) })
+	var tried []framework.Test
+	chosen, places := map[framework.Test]bool{}, map[framework.Test]int{}
+	for _, t := range subsets {
+		for _, test := range company(t) {
+			tried, chosen[test] = append(tried, test), true
+		}
+	}
+	var order []framework.Test
+	if whole.Trial != nil {
+		for i, result := range whole.Trial.Results {
+			if chosen[result.Test] || i < whole.At && result.Scope == whole.Trial.Results[whole.At].Scope {
+				order = append(order, result.Test)
+			}
+		}
+	}
+	for _, test := range append(order, tried...) {
+		if _, placed := places[test]; !placed {
+			places[test] = len(places)
+		}
+	}
+	return places
+}
+
+func bars(tests []framework.Test, places map[framework.Test]int) []Bar {
+	taken := make([]bool, len(places))
+	for _, test := range tests {
+		taken[places[test]] = true
+	}
+	var bars []Bar
+	for at := range taken {
+		switch {
+		case !taken[at]:
+		case at > 0 && taken[at-1]:
+			bars[len(bars)-1].Length++
+		default:
+			bars = append(bars, Bar{at, 1})
+		}
+	}
+	return bars
+}

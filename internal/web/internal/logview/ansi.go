@@ -1,0 +1,148 @@
+package logview
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// escape matches a control sequence, whose parameters and final letter it captures, or any other escape.
+var escape = regexp.MustCompile(`\x1b(?:\[([0-?]*)[ -/]*([@-~])|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-~]|[78=>M])`)
+
+// hues are the terminal's eight colours. Black and white are drawn so that they show in both themes.
+var hues = [8]string{"grey", "red", "green", "yellow", "blue", "violet", "cyan", "white"}
+
+// Span is text in one style.
+type Span struct {
+	Text string
+	// Class lists CSS classes of our own.
+	Class string
+}
+
+// A pen is the style that the escapes so far have set. It carries over from line to line.
+type pen struct {
+	colour, ground          string
+	bold, italic, underline bool
+}
+
+// Plain drops the escapes from text, and spells out what would hide or reorder it.
+func Plain(text string) string {
+	if strings.IndexByte(text, 0x1b) >= 0 {
+		text = escape.ReplaceAllLiteralString(text, "")
+	}
+	return visible(strings.ReplaceAll(text, "\r\n", "\n"))
+}
+
+func visible(text string) string {
+	hidden := func(r rune) bool {
+		return r != '\n' && r != '\t' && (unicode.IsControl(r) || r > unicode.MaxASCII && unicode.Is(unicode.Bidi_Control, r))
+	}
+	if text = strings.ToValidUTF8(text, "\uFFFD"); !strings.ContainsFunc(text, hidden) {
+		return text
+	}
+	var b strings.Builder
+	for _, r := range text {
+		if hidden(r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+func (p *pen) draw(line string) []Span {
+	var spans []Span
+	add := func(text string) {
+		if text != "" {
+			spans = append(spans, Span{visible(text), p.class()})
+		}
+	}
+	done := 0
+	for _, at := range escape.FindAllStringSubmatchIndex(line, -1) {
+		add(line[done:at[0]])
+		if done = at[1]; at[4] >= 0 && line[at[4]] == 'm' {
+			p.set(line[at[2]:at[3]])
+		}
+	}
+	add(line[done:])
+	return spans
+}
+
+func (p *pen) class() string {
+	var class string
+	if p.colour != "" {
+		class += " fg-" + p.colour
+	}
+	if p.ground != "" {
+		class += " bg-" + p.ground
+	}
+	if p.bold {
+		class += " bold"
+	}
+	if p.italic {
+		class += " italic"
+	}
+	if p.underline {
+		class += " underline"
+	}
+	return strings.TrimSpace(class)
+}
+
+func (p *pen) set(parameters string) {
+	var codes []int
+	for field := range strings.SplitSeq(strings.NewReplacer("::", ";", ":", ";").Replace(parameters), ";") {
+		code, _ := strconv.Atoi(field) // an empty field means zero
+		codes = append(codes, code)
+	}
+	for len(codes) > 0 {
+		code := codes[0]
+		codes = codes[1:]
+		switch {
+		case code == 0:
+			*p = pen{}
+		case code == 1, code == 22:
+			p.bold = code == 1
+		case code == 3, code == 23:
+			p.italic = code == 3
+		case code == 4, code == 24:
+			p.underline = code == 4
+		case code >= 30 && code <= 39, code >= 90 && code <= 97:
+			p.colour, codes = hue(code%10, codes)
+		case code >= 40 && code <= 49, code >= 100 && code <= 107:
+			p.ground, codes = hue(code%10, codes)
+		}
+	}
+}
+
+// hue names the colour of a code's last digit, and uses up the arguments of an extended colour.
+func hue(digit int, args []int) (name string, rest []int) {
+	switch {
+	case digit < len(hues):
+		return hues[digit], args
+	case digit == 9:
+		return "", args
+	case len(args) >= 4 && args[0] == 2:
+		return nearest(args[1], args[2], args[3]), args[4:]
+	case len(args) < 2 || args[0] != 5:
+		return "", nil
+	case args[1] < 16:
+		return hues[args[1]%8], args[2:]
+	case args[1] < 232:
+		cube := args[1] - 16
+		return nearest(cube/36, cube/6%6, cube%6), args[2:]
+	}
+	return hues[0], args[2:]
+}
+
+// nearest picks a hue by the channels that stand out. Any grey is the first.
+func nearest(r, g, b int) string {
+	middle, index := (max(r, g, b)+min(r, g, b))/2, 0
+	for bit, channel := range []int{r, g, b} {
+		if channel > middle {
+			index |= 1 << bit
+		}
+	}
+	return hues[index]
+}

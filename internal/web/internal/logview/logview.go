@@ -1,0 +1,171 @@
+// Package logview cuts a log of any size into pages of coloured lines, and finds the failure in it.
+package logview
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+)
+
+const (
+	pageLines = 2000
+	pageBytes = 256 << 10
+	// maxLine is where a line is cut.
+	maxLine = 16 << 10
+	// lead is the least number of lines that stand before the one a page is about, and leadBytes caps them.
+	lead      = 100
+	leadBytes = pageBytes / 4
+)
+
+var actionsTime = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{7}Z ?`)
+
+// Clue is some words that all stand in the line of a failure.
+type Clue []string
+
+// Line is a line as a terminal would leave it.
+type Line struct {
+	Number int
+	Spans  []Span
+	// Cut counts the bytes that are left out at its end.
+	Cut int
+}
+
+// Text is the line without its styles.
+func (l Line) Text() string {
+	var b strings.Builder
+	for _, span := range l.Spans {
+		b.WriteString(span.Text)
+	}
+	return b.String()
+}
+
+// Page is a stretch of a log. Lines are numbered from one, and zero means none.
+type Page struct {
+	Lines []Line
+	// Total counts the lines of the whole log, and Failure is the one that fits the best clue.
+	Total, Failure int
+	// Earlier, Later and Last are the first lines of other pages.
+	Earlier, Later, Last int
+}
+
+// A mark is the start of a line.
+type mark struct {
+	line   int
+	offset int64
+}
+
+// Read returns the page that starts at a line. With zero, it is the one around the
+// failure, or else the first. Clues come best first. Memory does not grow with the log.
+func Read(ctx context.Context, log io.ReadSeeker, from int, clues []Clue) (Page, error) {
+	s := survey{from: from, clues: clues, start: mark{line: 1}}
+	if err := eachLine(ctx, log, s.start, s.see); err != nil {
+		return Page{}, err
+	}
+	page, start := Page{Total: s.total, Failure: s.failure}, s.start
+	if len(s.pages) <= 1 && from == 0 {
+		start = mark{line: 1}
+	}
+	var p pen
+	size := 0
+	err := eachLine(ctx, log, start, func(at mark, text string, cut int) bool {
+		if len(page.Lines) == pageLines || size >= pageBytes {
+			page.Later, page.Last = at.line, max(at.line, s.pages[len(s.pages)-1])
+			return false
+		}
+		size += len(text)
+		page.Lines = append(page.Lines, Line{Number: at.line, Spans: p.draw(shown(text)), Cut: cut})
+		return true
+	})
+	for _, first := range s.pages {
+		if first < start.line {
+			page.Earlier = first
+		}
+	}
+	return page, err
+}
+
+// shown drops a line's time stamp, and what a carriage return has overwritten.
+func shown(text string) string {
+	text = strings.TrimRight(strings.TrimPrefix(text, "\uFEFF"), "\r\n")
+	text = text[len(actionsTime.FindString(text)):]
+	return text[strings.LastIndexByte(text, '\r')+1:]
+}
+
+// A survey is the first pass over a log.
+type survey struct {
+	from int
+	// clues are those better than the best that has been found.
+	clues          []Clue
+	total, failure int
+	// pages holds the first line of each page, counted from the top, and size is that of the last so far.
+	pages []int
+	size  int
+	// recent holds the latest lines' marks, by their numbers.
+	recent [lead + 1]mark
+	start  mark
+}
+
+func (s *survey) see(at mark, text string, _ int) bool {
+	if len(s.pages) == 0 || at.line-s.pages[len(s.pages)-1] == pageLines || s.size >= pageBytes {
+		s.pages, s.size = append(s.pages, at.line), 0
+	}
+	s.total, s.size, s.recent[at.line%len(s.recent)] = at.line, s.size+len(text), at
+	if at.line <= s.from {
+		s.start = at
+	}
+	if len(s.clues) > 0 {
+		s.search(at, Plain(text))
+	}
+	return true
+}
+
+func (s *survey) search(at mark, text string) {
+	for rank, clue := range s.clues {
+		if !clue.fits(text) {
+			continue
+		}
+		s.clues, s.failure = s.clues[:rank], at.line
+		for line := at.line; s.from == 0 && line >= max(1, at.line-lead); line-- {
+			if before := s.recent[line%len(s.recent)]; at.offset-before.offset <= leadBytes {
+				s.start = before
+			}
+		}
+		return
+	}
+}
+
+func (c Clue) fits(text string) bool {
+	for _, word := range c {
+		if word == "" || !strings.Contains(text, word) {
+			return false
+		}
+	}
+	return len(c) > 0
+}
+
+func eachLine(ctx context.Context, log io.ReadSeeker, at mark, see func(at mark, text string, cut int) bool) error {
+	if _, err := log.Seek(at.offset, io.SeekStart); err != nil {
+		return fmt.Errorf("read the log: %w", err)
+	}
+	reader := bufio.NewReaderSize(log, maxLine)
+	for ctx.Err() == nil {
+		part, err := reader.ReadSlice('\n')
+		text, cut := string(part), 0
+		for errors.Is(err, bufio.ErrBufferFull) {
+			part, err = reader.ReadSlice('\n')
+			cut += len(part)
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
+			return fmt.Errorf("read the log: %w", err)
+		}
+		if text == "" || !see(at, text, cut) {
+			return nil
+		}
+		at = mark{at.line + 1, at.offset + int64(len(text)+cut)}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,155 @@
+package web
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/report"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+	"github.com/retrial-ci/retrial/internal/web/internal/layout"
+	"github.com/retrial-ci/retrial/internal/web/internal/logview"
+)
+
+// minClue is the length below which a line of a message is too common to look for.
+const minClue = 8
+
+type logPage struct {
+	logview.Page
+	About, Raw string
+	// Jump says that the browser should scroll to the failure.
+	Jump bool
+	test string
+}
+
+// From links to the page that starts at a line, or with zero to that of the failure.
+func (l logPage) From(line int) string {
+	query := url.Values{}
+	if l.test != "" {
+		query.Set("test", l.test)
+	}
+	if line > 0 {
+		query.Set("from", strconv.Itoa(line))
+	}
+	return "?" + query.Encode()
+}
+
+type logJSON struct {
+	Version int    `json:"version"`
+	Name    string `json:"name"`
+	About   string `json:"about"`
+	Total   int    `json:"total_lines"`
+	Failure int    `json:"failure_line,omitempty"`
+	// From numbers the first of Lines, and Next is the value of ?from= that goes on.
+	From  int      `json:"from"`
+	Next  int      `json:"next,omitempty"`
+	Lines []string `json:"lines"`
+}
+
+func (p *Pages) viewLog(c *gin.Context) error {
+	ctx, name := c.Request.Context(), layout.Twin(c, c.Param("name"))
+	inv, err := p.openInvestigation(c, c.Param("id"))
+	if err != nil {
+		return err
+	}
+	log, err := p.ledger.OpenLog(ctx, inv.Key, name)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	dossier, err := p.ledger.Dossier(ctx, inv)
+	if err != nil {
+		return err
+	}
+	from, _ := strconv.Atoi(c.Query("from"))
+	source, l := sourceOf(dossier, name), p.linksFrom(inv)
+	page := logPage{About: source.about, Raw: l.Home + "/logs/" + name, Jump: from <= 0, test: c.Query("test")}
+	if page.Page, err = logview.Read(ctx, log, max(from, 0), source.clues(page.test)); err != nil {
+		return err
+	}
+	if layout.IsTwin(c) {
+		renderJSON(c, page.twin(name))
+		return nil
+	}
+	p.render(c, "log", layout.Page{
+		Title: name, Wide: true, JSON: l.View(name) + ".json" + page.From(from), Data: page,
+		Trail: []layout.Link{{Text: inv.Repository.Name, URL: l.History("")}, {Text: "Investigation", URL: l.Home}, {Text: name}},
+	})
+	return nil
+}
+
+func (l logPage) twin(name string) logJSON {
+	twin := logJSON{Version: twinVersion, Name: name, About: l.About, Total: l.Total, Failure: l.Failure, From: 1, Next: l.Later, Lines: []string{}}
+	for i, line := range l.Lines {
+		if i == 0 {
+			twin.From = line.Number
+		}
+		twin.Lines = append(twin.Lines, line.Text())
+	}
+	return twin
+}
+
+// A source is the check or the record that wrote a log.
+type source struct {
+	about   string
+	results []framework.Result
+	// broken says that something failed, even if no test did.
+	broken bool
+}
+
+func sourceOf(dossier protocol.Dossier, name string) source {
+	for _, check := range dossier.Case.Checks {
+		if check.Log == name {
+			return source{about: "CI's log of " + check.Name, results: check.Failures(), broken: true}
+		}
+	}
+	for _, record := range dossier.Records {
+		if record.Log != name {
+			continue
+		}
+		s := source{about: report.TrialLine(record), broken: record.Setup != nil && record.Setup.Error != ""}
+		if record.Runner != "" {
+			s.about += " on " + record.Runner
+		}
+		if trial := record.Trial; trial != nil {
+			s.results, s.broken = trial.Results, trial.Void != ""
+		}
+		return s
+	}
+	return source{about: name}
+}
+
+// clues lead to the failure of the test with a ledger.TestID, or else to the first failure.
+func (s source) clues(testID string) []logview.Clue {
+	failed := slices.DeleteFunc(slices.Clone(s.results), func(r framework.Result) bool { return r.Outcome != classifier.Failed })
+	var clues []logview.Clue
+	if len(failed) > 0 {
+		at := slices.IndexFunc(failed, func(r framework.Result) bool { return ledger.TestID(r.Test) == testID })
+		clues = cluesTo(failed[max(at, 0)])
+	}
+	if len(failed) > 0 || s.broken {
+		clues = append(clues, []logview.Clue{{"FAIL"}, {"error:"}, {"fatal:"}, {"Error"}, {"##[error]"}}...)
+	}
+	return clues
+}
+
+func cluesTo(result framework.Result) []logview.Clue {
+	var message, place string
+	if failure := result.Failure; failure != nil {
+		if line, _, _ := strings.Cut(strings.TrimSpace(failure.Message), "\n"); len(line) >= minClue {
+			message = fmt.Sprintf("%.100s", strings.TrimSpace(logview.Plain(line)))
+		}
+		if failure.File != "" && failure.Line > 0 {
+			place = fmt.Sprintf("%s:%d", path.Base(failure.File), failure.Line)
+		}
+	}
+	return []logview.Clue{{place, message}, {message}, {place}, {result.Name, "FAIL"}, {result.Name}}
+}

@@ -1,0 +1,283 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"html"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/retrial-ci/retrial/internal/fakegithub"
+	"github.com/retrial-ci/retrial/internal/web/internal/site"
+	"github.com/retrial-ci/retrial/internal/web/internal/webtest"
+)
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.TestMode)
+	os.Exit(m.Run())
+}
+
+type world struct {
+	*testing.T
+	github *fakegithub.Server
+	url    string
+	config Config
+	setup  *Setup
+	router atomic.Pointer[gin.Engine]
+	admin  *webtest.Client
+
+	mu      sync.Mutex
+	started []Credentials
+	// faults fail the next calls of Start and RunnerToken.
+	faults []error
+}
+
+func newWorld(t *testing.T) *world {
+	t.Parallel()
+	w := &world{T: t, admin: webtest.NewClient(t)}
+	var err error
+	w.github, err = fakegithub.Start(fakegithub.Options{Unregistered: true, Fail: t.Fatal})
+	webtest.Check(t, err)
+	t.Cleanup(func() { w.github.Close() })
+	server := httptest.NewServer(http.HandlerFunc(func(to http.ResponseWriter, r *http.Request) { w.router.Load().ServeHTTP(to, r) }))
+	t.Cleanup(server.Close)
+	// To a browser, this name makes GitHub another site.
+	w.url = strings.Replace(server.URL, "127.0.0.1", "localhost", 1)
+	w.config = Config{
+		DataDir: filepath.Join(t.TempDir(), "data"), PublicURL: w.url, APIURL: w.github.APIURL(), Logger: slog.New(slog.DiscardHandler),
+		Start: func(c Credentials) error {
+			return w.attempt(func() { w.started = append(w.started, c) })
+		},
+		RunnerToken: func(_ context.Context, owner string) (string, error) {
+			return "token-of-" + owner, w.attempt(func() {})
+		},
+	}
+	w.restart()
+	return w
+}
+
+func (w *world) attempt(succeed func()) (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.faults) > 0 {
+		err, w.faults = w.faults[0], w.faults[1:]
+	}
+	if err == nil {
+		succeed()
+	}
+	return err
+}
+
+func (w *world) restart() {
+	var err error
+	w.setup, err = New(w.config)
+	webtest.Check(w, err)
+	router := gin.New()
+	w.setup.Routes(router)
+	w.router.Store(router)
+}
+
+func (w *world) capture(page webtest.Answer, pattern string) string {
+	w.Helper()
+	found := regexp.MustCompile(pattern).FindStringSubmatch(page.Body)
+	if found == nil {
+		w.Fatalf("%s lacks %s", page.URL, pattern)
+	}
+	return html.UnescapeString(found[1])
+}
+
+// agree takes the admin as far as GitHub's redirect, and returns where that leads.
+func (w *world) agree() string {
+	w.admin.Get(w.setup.Link()).Want(http.StatusOK, "Register your GitHub App")
+	confirm := w.admin.Post(w.url+registerPath, nil).Want(http.StatusOK, "your personal account")
+	draft := w.admin.Post(w.capture(confirm, `action="(.*?)"`), url.Values{"manifest": {w.capture(confirm, `name="manifest" value="(.*?)"`)}})
+	form := url.Values{"draft": {w.capture(draft, `name="draft" value="(.*?)"`)}}
+	return w.admin.StopAt(callbackPath).Post(w.github.URL()+"/settings/apps", form).Header.Get("Location")
+}
+
+// wantApp checks that GitHub's App is on disk, and was started once.
+func (w *world) wantApp(owner string) {
+	w.Helper()
+	app := w.github.App()
+	want := Credentials{
+		AppID: app.ID, Slug: app.Slug, Owner: owner, URL: w.github.URL() + "/apps/" + app.Slug, APIURL: w.github.APIURL(),
+		PrivateKey: string(app.PrivateKey), WebhookSecret: app.WebhookSecret, ClientID: app.ClientID, ClientSecret: app.ClientSecret,
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if got, err := Load(w.config.DataDir); got != want || !slices.Equal(w.started, []Credentials{want}) {
+		w.Errorf("stored %+v (%v) and started %d, want %+v once", got, err, len(w.started), want)
+	}
+	left, err := os.ReadDir(w.config.DataDir)
+	webtest.Check(w, err)
+	if info, err := left[0].Info(); err != nil || len(left) != 1 || info.Mode() != 0o600 {
+		w.Errorf("the data folder has %v, want one file of its owner's alone", left)
+	}
+}
+
+func TestSetUpInABrowser(t *testing.T) {
+	w := newWorld(t)
+	w.config.APIURL = ""
+	w.restart()
+	repo := w.github.CreateRepo("acme/kernels", fakegithub.RepoOptions{NotInstalled: true})
+	b, link := webtest.StartBrowser(t), w.setup.Link()
+
+	b.Open(link)
+	if at, alert := b.Eval("location.href"), b.Text("[role=alert]"); at != w.url+homePath || !strings.Contains(alert, "loopback") {
+		t.Errorf("the link leads to %s, which warns %q", at, alert)
+	}
+	b.Inspect("setup-register")
+	b.Fill("organization", "acme")
+	b.Fill("github", w.github.URL())
+	b.Follow("#review")
+	b.Inspect("setup-confirm")
+	for _, button := range []string{"#register", "#create", "#choose", "#install"} {
+		b.Follow(button)
+	}
+	b.Fill("labels", "[self-hosted, 'big gpu']")
+	b.Follow("#issue")
+	b.Inspect("setup-done")
+
+	want := "RETRIAL_SERVER=" + w.url + " \\\nRETRIAL_RUNNER_TOKEN=token-of-acme \\\nRETRIAL_LABELS='self-hosted,big gpu' \\\nretrial runner"
+	if got := b.Text("#command"); got != want {
+		t.Errorf("the command is\n%s\nwant\n%s", got, want)
+	}
+	w.wantApp("acme")
+	if app := w.github.App(); app.Name != "Retrial acme" || app.HookURL != w.url+"/webhook" || app.Permissions["checks"] != "write" ||
+		!slices.Contains(app.Events, "check_run") || !slices.Equal(app.CallbackURLs, []string{w.url + site.CallbackPath}) || repo.InstallationID() == 0 {
+		t.Errorf("GitHub has %+v, with the installation %d", app, repo.InstallationID())
+	}
+	if b.Open(link); b.Text("h1") != "Set-up is locked" {
+		t.Errorf("afterwards the link shows %q", b.Text("h1"))
+	}
+}
+
+func TestOnlyTheLinkOpensSetUp(t *testing.T) {
+	w, visitor := newWorld(t), webtest.NewClient(t)
+	link, callback := w.setup.Link(), w.agree()
+	for _, address := range []string{w.url + homePath, w.url + homePath + "?token=", link + "x", callback, w.url + installedPath} {
+		visitor.Get(address).Want(http.StatusForbidden, "needs its link")
+	}
+	for _, path := range []string{registerPath, rescuePath, runnerPath} {
+		visitor.Post(w.url+path, nil).Want(http.StatusForbidden, "needs its link")
+	}
+	w.admin.Get(strings.Replace(callback, "state=", "state=x", 1)).Want(http.StatusBadRequest, "did not start here")
+	w.admin.Post(w.url+runnerPath, url.Values{"labels": {"gpu"}}).Want(http.StatusOK, "Register your").Lacks("token-of")
+	if _, err := Load(w.config.DataDir); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("Load before registration: %v", err)
+	}
+
+	w.admin.Get(callback).Want(http.StatusOK, "Install it")
+	w.admin.Get(callback).Want(http.StatusOK, "Install it")
+	w.admin.Post(w.url+rescuePath, nil).Lacks("PRIVATE KEY")
+	visitor.Get(link).Want(http.StatusForbidden, "locked")
+	w.admin.Header.Set("Sec-Fetch-Site", "same-site")
+	w.admin.Post(w.url+runnerPath, url.Values{"labels": {"gpu"}}).Want(http.StatusBadRequest, "another site")
+	w.wantApp("octocat")
+}
+
+func TestCredentialsLockSetUp(t *testing.T) {
+	w := newWorld(t)
+	link := w.setup.Link()
+	wantLocked := func() {
+		t.Helper()
+		w.restart()
+		w.admin.Get(link).Want(http.StatusForbidden, "Set-up is locked")
+		w.admin.Get(w.url+installedPath+"?installation_id=4").Want(http.StatusOK, "Nothing more to do")
+		if w.setup.Link() != "" {
+			t.Error("a locked page has a link")
+		}
+	}
+	w.config.Locked = true
+	wantLocked()
+	w.config.Locked = false
+	w.restart()
+	w.admin.Get(w.agree())
+	wantLocked()
+}
+
+func TestRegistrationOutlastsARestartAndAFaultOfGitHub(t *testing.T) {
+	w := newWorld(t)
+	callback := w.agree()
+	w.restart()
+	w.github.SetDown(true)
+	w.admin.Get(callback).Want(http.StatusBadGateway, "Reload this page")
+	w.github.SetDown(false)
+	w.admin.Get(callback).Want(http.StatusOK, "Install it")
+	w.wantApp("octocat")
+}
+
+func TestIssuedCredentialsAreNeverLost(t *testing.T) {
+	w := newWorld(t)
+	w.faults = []error{errors.New("no store"), nil, errors.New("still no store")}
+	callback, path := w.agree(), filepath.Join(w.config.DataDir, credentialsFile)
+	webtest.Check(t, os.WriteFile(path, []byte("another App's"), 0o600))
+	w.admin.Get(callback).Want(http.StatusInternalServerError, "not saved yet", "exists already")
+	rescued := w.admin.Post(w.url+rescuePath, nil).Want(http.StatusOK, w.github.App().WebhookSecret)
+
+	webtest.Check(t, os.WriteFile(path, []byte(rescued.Body), 0o600))
+	w.admin.Get(w.url+homePath).Want(http.StatusInternalServerError, "credentials are saved", "no store")
+	w.admin.Get(w.url+homePath).Want(http.StatusOK, "Install it")
+	w.wantApp("octocat")
+
+	w.admin.Post(w.url+runnerPath, url.Values{"labels": {" , "}}).Want(http.StatusUnprocessableEntity, "commas")
+	labels := url.Values{"labels": {"gpu"}}
+	w.admin.Post(w.url+runnerPath, labels).Want(http.StatusInternalServerError, "still no store")
+	w.admin.Post(w.url+runnerPath, labels).Want(http.StatusOK, "token-of-octocat")
+	w.admin.Post(w.url+runnerPath, labels).Want(http.StatusForbidden, "locked")
+}
+
+func TestBadChoicesAreExplained(t *testing.T) {
+	w := newWorld(t)
+	w.config.APIURL = ""
+	w.restart()
+	w.admin.Get(w.setup.Link())
+	for want, form := range map[string]url.Values{
+		"RETRIAL_PUBLIC_URL": {},
+		"must look like":     {"github": {"github.example"}},
+		"such as":            {"github": {w.github.URL()}, "organization": {"acme/kernels"}},
+		"34 characters":      {"github": {w.github.URL()}, "name": {strings.Repeat("é", 35)}},
+	} {
+		w.admin.Post(w.url+registerPath, form).Want(http.StatusUnprocessableEntity, want).Lacks(`name="manifest"`)
+	}
+}
+
+func TestUnreachable(t *testing.T) {
+	for _, c := range []struct{ public, github, want string }{
+		{"http://[::1]:8080", "https://github.com", "loopback"},
+		{"http://0.0.0.0:8080", "https://github.example", "loopback"},
+		{"http://ci.localhost", "https://github.com", "loopback"},
+		{"http://10.0.0.7", "https://github.com", "private network"},
+		{"http://10.0.0.7", "https://github.example", ""},
+		{"https://retrial.example", "https://github.com", ""},
+	} {
+		public, _ := site.Parse(c.public)
+		hub, _ := site.ByWeb(c.github)
+		if got := unreachable(public, hub); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s from %s: %q, want %q", c.public, c.github, got, c.want)
+		}
+	}
+}
+
+func TestDamagedCredentialsAreNotReplaced(t *testing.T) {
+	w := newWorld(t)
+	for content, want := range map[string]string{`{"app_id": `: "damaged", `{"format": 2}`: "newer version", `{"app_id": 4}`: "lacks"} {
+		webtest.Check(t, os.WriteFile(filepath.Join(w.config.DataDir, credentialsFile), []byte(content), 0o600))
+		if _, err := New(w.config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("with %s: %v, want %q", content, err, want)
+		}
+	}
+}
