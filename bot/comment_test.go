@@ -95,7 +95,12 @@ func TestGreenShrinksTheComment(t *testing.T) {
 	w.contains(w.comment(pull), "TestBalance", "flaky")
 
 	renamed := w.failingPull()
-	renamed.Push("Rename the job", fakegithub.Files{"balance.go": "mended"})
+	push := w.gh.Hold(func() { renamed.Push("Rename the job", fakegithub.Files{"balance.go": "mended"}) })
+	w.ci(renamed, testJob("accelerated"))
+	w.gh.Deliver(push[0])
+	isGreen(renamed)
+	renamed.Push("Go on", fakegithub.Files{"balance.go": "further"})
+	w.contains(w.comment(renamed), "Waiting for CI")
 	w.ci(renamed, testJob("accelerated"))
 	isGreen(renamed)
 

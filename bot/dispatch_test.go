@@ -138,6 +138,16 @@ func TestCodeOnTheDefaultBranchsWorkflowNeedsTheSandbox(t *testing.T) {
 	w.equal("sandbox", runner.lease().job.Sandbox, true)
 }
 
+func TestARunThatIsNoLongerWantedIsCancelled(t *testing.T) {
+	t.Parallel()
+	w := newActionsWorld(t, fakegithub.Options{})
+	pull := w.failingPull()
+	exchange := w.exchange(w.lastDispatch(), nil)
+	pull.Close()
+	w.equal("conclusion", w.lastDispatch().Run.Conclusion(), "cancelled")
+	w.runner("late").refused(http.StatusForbidden, "cancelled", "POST", protocol.PathExchange, exchange)
+}
+
 func TestAWorkflowThatIsMissingOrFails(t *testing.T) {
 	t.Parallel()
 	w := newActionsWorld(t, fakegithub.Options{})

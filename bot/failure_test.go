@@ -134,6 +134,14 @@ func TestConfigurationComesFromTheDefaultBranch(t *testing.T) {
 	w.say(pull, "octocat", "/retest-isolated")
 	w.equal("budget", runner.lease().dossier().Case.Budget, 600.0)
 	w.lacks(w.comment(pull), "budgte")
+
+	w.repo.Commit("main", "Build first", fakegithub.Files{configPath: oneJob + "    setup: make\n"})
+	w.say(pull, "octocat", "/retest-isolated")
+	runner.hasLostItsJob()
+	w.equal("set-up", runner.lease().dossier().Case.Checks[0].Recipe.Setup, "make")
+	runner.work(introduced)
+	runner.getsNothing()
+	w.contains(w.comment(pull), "It caused the failure")
 }
 
 func TestModes(t *testing.T) {
@@ -231,6 +239,8 @@ func TestVariablesComeFromAPassingSibling(t *testing.T) {
 		run.AddJobs(order[1])
 		w.equal("variables", w.runner("gpu-1").lease().dossier().Case.Checks[0].Variables, want)
 	}
+	w.ci(w.openPull(), failed, passed)
+	w.equal("variables of jobs that end together", w.runner("gpu-1").lease().dossier().Case.Checks[0].Variables, want)
 }
 
 func TestLogsOfAPrivateRepositoryAreGuarded(t *testing.T) {

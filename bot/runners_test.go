@@ -3,6 +3,7 @@ package bot_test
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -105,6 +106,21 @@ func TestWhatRunnersSendIsValidated(t *testing.T) {
 	record.Runner, record.Source = "gpu-1", ""
 	w.equal("records", runner.dossier().Records, []protocol.Record{record})
 	w.equal("seconds", w.metric("retrial_runner_seconds_total"), 1.0)
+
+	check, victim := dossier.Case.Checks[0].ID, dossier.Case.Checks[0].Failures()[0].Test
+	bare := []framework.Result{{Test: victim, Outcome: classifier.Failed, Lane: -1, Start: 9, End: -9}}
+	for i, suite := range []protocol.SuiteID{{Check: check}, {Check: check, Run: 99}, {Check: check, Inside: "nothing"}} {
+		for j, odd := range []protocol.Record{
+			{Trial: &protocol.Trial{Suite: suite, Kind: classifier.KindSubset, Tests: make([]framework.Test, 2), Results: bare, Flip: []string{"X"}}},
+			{Trial: &protocol.Trial{Suite: suite, Kind: classifier.KindSuite, Results: bare}},
+			{Survey: &protocol.Survey{Suite: suite, Inner: &framework.Run{Results: bare}}},
+		} {
+			odd.Version, odd.ID = protocol.Version, fmt.Sprint("odd", i, j)
+			must[any](runner, "POST", runner.path(protocol.SuffixRecords), odd)
+		}
+	}
+	runner.finish(protocol.Finish{Revision: dossier.Case.Revision})
+	w.equal("work parked by odd records", must[[]protocol.Parked](w.admin(), "GET", protocol.PathParked, nil), []protocol.Parked{})
 }
 
 func TestALostJobResumesFromItsTrials(t *testing.T) {

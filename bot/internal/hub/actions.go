@@ -94,6 +94,12 @@ func (r Repo) RerunJob(ctx context.Context, job int64) error {
 	return err
 }
 
+// CancelRun asks GitHub to cancel a run.
+func (r Repo) CancelRun(ctx context.Context, run int64) error {
+	_, err := r.client().Actions.CancelWorkflowRunByID(ctx, r.owner, r.name, run)
+	return unlessAccepted(err)
+}
+
 // Artifacts returns a run's artifacts.
 func (r Repo) Artifacts(ctx context.Context, run int64) ([]*github.Artifact, error) {
 	return collect(func(page github.ListOptions) ([]*github.Artifact, *github.Response, error) {

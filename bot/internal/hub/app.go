@@ -114,10 +114,15 @@ func (a *App) Deliveries(ctx context.Context, since time.Time, limit int) ([]*gi
 // Redeliver asks GitHub to send a delivery again.
 func (a *App) Redeliver(ctx context.Context, id int64) error {
 	_, _, err := a.client(asApp).Apps.RedeliverHookDelivery(ctx, id)
-	if accepted := new(github.AcceptedError); err == nil || errors.As(err, &accepted) {
+	return unlessAccepted(err)
+}
+
+// unlessAccepted drops the error that go-github makes of a 202.
+func unlessAccepted(err error) error {
+	if accepted := new(github.AcceptedError); errors.As(err, &accepted) {
 		return nil
 	}
-	return fmt.Errorf("redeliver %d: %w", id, err)
+	return err
 }
 
 // client returns a new client each time, because one that has met a rate limit

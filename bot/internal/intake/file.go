@@ -29,8 +29,10 @@ func (in *Intake) File(ctx context.Context, e *Examined) (string, error) {
 		if failed.Investigation, err = in.investigate(ctx, e, thread); err != nil {
 			return "", err
 		}
-		failed.Notice, failed.ImportOnly = e.remark, e.rules().ImportOnly
+		rules := e.rules()
+		failed.Notice, failed.ImportOnly, failed.Method = e.remark, rules.ImportOnly, rules.Method
 	}
+	var replaced string
 	_, err = in.Ledger.Threads.Change(ctx, thread.Key, func(thread *ledger.Thread) error {
 		if thread.Head != e.Head {
 			return store.ErrUnchanged
@@ -39,31 +41,45 @@ func (in *Intake) File(ctx context.Context, e *Examined) (string, error) {
 			thread.Attach(failed.Investigation)
 		}
 		if !e.Passed() {
-			noteFailure(thread, failed)
+			replaced = noteFailure(thread, failed)
 		}
 		thread.Updated = in.Clock.Now()
 		return nil
 	})
-	if err == nil && failed.Investigation != "" {
-		err = in.Advance(ctx, e.Repository, failed.Investigation)
+	if err == nil {
+		err = in.compareLate(ctx, failed.Investigation)
+	}
+	for _, key := range []string{replaced, failed.Investigation} {
+		if err == nil && key != "" {
+			err = in.Advance(ctx, e.Repository, key)
+		}
 	}
 	return failed.Investigation, errors.Join(err, in.Publish(ctx, e.Repository, thread.Key))
 }
 
-// noteFailure keeps the latest attempt of each check.
-func noteFailure(thread *ledger.Thread, failed ledger.FailedCheck) {
+// noteFailure keeps the latest attempt of each check. If that leaves an
+// investigation without a check, it detaches it and returns its key.
+func noteFailure(thread *ledger.Thread, failed ledger.FailedCheck) (replaced string) {
 	i := slices.IndexFunc(thread.Failures, func(f ledger.FailedCheck) bool { return f.Suite == failed.Suite && f.Name == failed.Name })
 	if i < 0 {
 		thread.Failures = append(thread.Failures, failed)
-	} else if thread.Failures[i].ID <= failed.ID {
-		thread.Failures[i] = failed
+		return ""
 	}
+	if thread.Failures[i].ID > failed.ID {
+		return ""
+	}
+	replaced, thread.Failures[i] = thread.Failures[i].Investigation, failed
+	if failed.Investigation == "" || slices.ContainsFunc(thread.Failures, func(f ledger.FailedCheck) bool { return f.Investigation == replaced }) {
+		return ""
+	}
+	thread.Investigations = slices.DeleteFunc(thread.Investigations, func(a ledger.Attachment) bool { return a.Key == replaced })
+	return replaced
 }
 
 // investigate adds the check to the investigation of its commit and kind of runner.
 func (in *Intake) investigate(ctx context.Context, e *Examined, thread ledger.Thread) (string, error) {
 	rules := e.rules()
-	key := ledger.Digest(thread.Key, e.commit.Tested, strings.Join(e.labels, ","), rules.Container, fmt.Sprint(rules.GPUs, rules.Actions, rules.ImportOnly))
+	key := ledger.Digest(thread.Key, e.commit.Tested, strings.Join(e.labels, ","), rules.Method, rules.Container, fmt.Sprint(rules.GPUs, rules.ImportOnly))
 	inv, err := in.Ledger.Investigations.Find(ctx, key)
 	if err != nil {
 		return "", err

@@ -47,6 +47,11 @@ func (in *Intake) Settings(ctx context.Context, repository ledger.Repository, sc
 	})
 }
 
+// Method returns the value for ledger.Settings.Method.
+func (s Settings) Method() string {
+	return ledger.Digest(string(config.Marshal(s.Jobs...)), fmt.Sprint(s.Sandbox, s.Network, s.Dispatch, s.Timeout, s.SetupBudget))
+}
+
 // findRecipe sets the check's recipe, or else the notice that says why it has none.
 func (in *Intake) findRecipe(ctx context.Context, e *Examined) error {
 	recipe, found := e.settings.JobFor(e.Name)
@@ -108,6 +113,7 @@ func unsupportedSystem(labels []string) string {
 func (e *Examined) rules() ledger.Settings {
 	recipe := e.Check.Recipe
 	rules := ledger.Settings{
+		Method:    e.settings.Method(),
 		OnRequest: e.settings.Mode == config.OnRequest, ImportOnly: recipe.Test == "",
 		Sandbox: e.settings.Sandbox == "required", Network: e.settings.Network, GPUs: recipe.GPUs,
 		Actions: e.settings.Dispatch == "actions", RerunFlaky: e.settings.RerunFlaky,

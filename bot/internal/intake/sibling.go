@@ -45,7 +45,7 @@ func sibling(failed ledger.CheckRef, passes []ledger.Pass) (ledger.Pass, bool) {
 	for i, pass := range passes {
 		names[i] = pass.Name
 	}
-	if i := nearest(failed.Name, names); i >= 0 && failed.Step != "" {
+	if i := nearest(failed.Name, names); i >= 0 {
 		return passes[i], true
 	}
 	return ledger.Pass{}, false
@@ -54,7 +54,7 @@ func sibling(failed ledger.CheckRef, passes []ledger.Pass) (ledger.Pass, bool) {
 // variables returns those whose values differ in a sibling that passed. compared is false if there is no sibling yet.
 func (in *Intake) variables(ctx context.Context, repository ledger.Repository, failed ledger.CheckRef, env map[string]string, passes []ledger.Pass) (_ []protocol.Variable, compared bool, _ error) {
 	pass, found := sibling(failed, passes)
-	if !found {
+	if !found || failed.Step == "" {
 		return nil, false, nil
 	}
 	log, err := in.siblings.Get(fmt.Sprint(repository.ID, pass.ID), always, func() (joblog.Log, error) {
@@ -108,22 +108,21 @@ func differing(failed, passed map[string]string, unknown []string) []protocol.Va
 	return variables
 }
 
-// compareLate gives variables to the failed checks whose first sibling has only now passed.
-func (in *Intake) compareLate(ctx context.Context, thread ledger.Thread, pass ledger.Pass) error {
-	for _, key := range thread.Current() {
-		inv, err := in.Ledger.Investigations.Find(ctx, key)
-		if err != nil {
-			return err
-		}
-		for i, ref := range inv.Checks {
-			if _, related := sibling(ref, []ledger.Pass{pass}); related && !ref.Compared && inv.State != ledger.Stopped {
-				if err := in.addVariables(ctx, inv, i, pass); err != nil {
-					return err
-				}
+// compareLate gives variables to an investigation's checks whose first sibling passed after they were read.
+func (in *Intake) compareLate(ctx context.Context, key string) error {
+	inv, err := in.Ledger.Investigations.Find(ctx, key)
+	if err != nil || inv.State == ledger.Stopped {
+		return err
+	}
+	commit, err := in.Ledger.Commits.Find(ctx, ledger.CommitKey(inv.Repository, inv.Commit.Head))
+	for i := 0; i < len(inv.Checks) && err == nil; i++ {
+		if ref := inv.Checks[i]; ref.Step != "" && !ref.Compared {
+			if pass, found := sibling(ref, commit.Passes); found {
+				err = in.addVariables(ctx, inv, i, pass)
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 func (in *Intake) addVariables(ctx context.Context, inv ledger.Investigation, i int, pass ledger.Pass) error {

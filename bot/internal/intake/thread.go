@@ -24,7 +24,7 @@ func (in *Intake) Pull(ctx context.Context, repository ledger.Repository, number
 	if err != nil {
 		return ledger.Thread{}, nil, err
 	}
-	return thread, seen.pull, in.review(ctx, thread)
+	return thread, seen.pull, errors.Join(in.review(ctx, thread), in.askIfGreen(ctx, thread))
 }
 
 // observe moves a thread to the head that GitHub reported, unless a later report is there already.
@@ -96,8 +96,10 @@ func (in *Intake) passed(ctx context.Context, check Completed) error {
 		return err
 	}
 	return in.eachThread(ctx, commit, check.Head, func(thread ledger.Thread) error {
-		if err := in.compareLate(ctx, thread, pass); err != nil {
-			return err
+		for _, key := range thread.Current() {
+			if err := in.compareLate(ctx, key); err != nil {
+				return err
+			}
 		}
 		if slices.Contains(thread.Awaited, pass.Name) || slices.ContainsFunc(thread.Failures, func(f ledger.FailedCheck) bool { return f.Name == pass.Name }) {
 			return in.review(ctx, thread)
@@ -117,27 +119,35 @@ func (in *Intake) passedOnMain(ctx context.Context, check Completed) error {
 	return history.Passed(ctx, in.Ledger, check.Repository, check.Name, check.Received)
 }
 
-// SuitePassed finds out whether CI is green, for a pull request whose failed checks may not run again under their old names.
+// SuitePassed notes a check suite that passed, which may come before the news of its commit.
 func (in *Intake) SuitePassed(ctx context.Context, repository ledger.Repository, head string) error {
-	key := ledger.CommitKey(repository, head)
-	commit, err := in.Ledger.Commits.Find(ctx, key)
+	commit, err := in.Ledger.Commits.Update(ctx, ledger.CommitKey(repository, head), func(commit *ledger.Commit, _ bool) error {
+		commit.SuitePassed, commit.Updated = true, in.Clock.Now()
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	return in.eachThread(ctx, commit, head, func(thread ledger.Thread) error {
-		if len(thread.Failures) > 0 || !slices.ContainsFunc(thread.Awaited, func(name string) bool { return !commit.Passed(name) }) {
-			return nil
-		}
-		runs, err := in.GitHub.Repo(repository).CheckRuns(ctx, head, "")
-		if err != nil || slices.ContainsFunc(runs, notGreen) {
-			return err
-		}
-		_, err = in.Ledger.Commits.Change(ctx, key, func(commit *ledger.Commit) error {
-			commit.Green = true
-			return nil
-		})
-		return errors.Join(err, in.Publish(ctx, repository, thread.Key))
+	return in.eachThread(ctx, commit, head, func(thread ledger.Thread) error { return in.askIfGreen(ctx, thread) })
+}
+
+// askIfGreen is for a pull request whose failed checks may not run again under their old names.
+func (in *Intake) askIfGreen(ctx context.Context, thread ledger.Thread) error {
+	key := ledger.CommitKey(thread.Repository, thread.Head)
+	commit, err := in.Ledger.Commits.Find(ctx, key)
+	awaited := slices.ContainsFunc(thread.Awaited, func(name string) bool { return !commit.Passed(name) })
+	if err != nil || !commit.SuitePassed || commit.Green || !awaited || len(thread.Failures) > 0 {
+		return err
+	}
+	runs, err := in.GitHub.Repo(thread.Repository).CheckRuns(ctx, thread.Head, "")
+	if err != nil || slices.ContainsFunc(runs, notGreen) {
+		return err
+	}
+	_, err = in.Ledger.Commits.Change(ctx, key, func(commit *ledger.Commit) error {
+		commit.Green = true
+		return nil
 	})
+	return errors.Join(err, in.Publish(ctx, thread.Repository, thread.Key))
 }
 
 func notGreen(run *github.CheckRun) bool {

@@ -62,7 +62,7 @@ type finder struct {
 
 func (s *session) newFinder(ctx context.Context, passed []intake.Completed) (*finder, error) {
 	f := &finder{session: s, passed: passed, current: map[string]ranIn{}, examined: map[string]*intake.Examined{}}
-	former := 0
+	former, method := 0, s.settings.Method()
 	for _, attached := range slices.Backward(s.thread.Investigations) {
 		current := attached.Head == s.thread.Head
 		if !current {
@@ -79,7 +79,8 @@ func (s *session) newFinder(ctx context.Context, passed []intake.Completed) (*fi
 			return nil, err
 		}
 		for i, check := range whole.Checks {
-			f.note(inv, inv.Checks[i], check, current && !inv.Settings.ImportOnly)
+			outdated := inv.Checks[i].Failures == "" && inv.Settings.Method != method
+			f.note(inv, inv.Checks[i], check, current && !outdated && !inv.Settings.ImportOnly)
 		}
 	}
 	return f, nil

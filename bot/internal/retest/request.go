@@ -72,14 +72,14 @@ func (s *session) retest(ctx context.Context, id string, c command.Command) erro
 	return refused
 }
 
-// catchUp examines the failed checks that have no investigation, as when retrial.yml
-// has been mended since, and returns the checks that passed.
+// catchUp examines the failed checks that have no investigation under retrial.yml
+// as it is now, and returns the checks that passed.
 func (s *session) catchUp(ctx context.Context) (passed []intake.Completed, err error) {
 	runs, err := s.repo.CheckRuns(ctx, s.thread.Head, "")
 	if err != nil {
 		return nil, err
 	}
-	examined := 0
+	examined, method := 0, s.settings.Method()
 	for _, run := range runs {
 		check := intake.FromCheckRun(s.Repository, s.Received, run)
 		check.Asked = true
@@ -87,7 +87,7 @@ func (s *session) catchUp(ctx context.Context) (passed []intake.Completed, err e
 		case run.GetApp().GetID() == s.GitHub.ID() || s.settings.Ignores(check.Name):
 		case check.Passed():
 			passed = append(passed, check)
-		case check.Failed() && examined < maxCaughtUp && !s.settled(check):
+		case check.Failed() && examined < maxCaughtUp && !s.settled(check, method):
 			examined++
 			if err := s.Intake.Failure(ctx, s.log, check); err != nil {
 				return nil, err
@@ -105,9 +105,9 @@ func (s *session) catchUp(ctx context.Context) (passed []intake.Completed, err e
 	return passed, nil
 }
 
-func (s *session) settled(check intake.Completed) bool {
+func (s *session) settled(check intake.Completed, method string) bool {
 	return slices.ContainsFunc(s.thread.Failures, func(failed ledger.FailedCheck) bool {
-		return failed.ID == check.ID && failed.Investigation != "" && !failed.ImportOnly
+		return failed.ID == check.ID && failed.Investigation != "" && failed.Method == method
 	})
 }
 

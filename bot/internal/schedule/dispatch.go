@@ -110,6 +110,18 @@ func placeWorkflow(ctx context.Context, repo hub.Repo, inv ledger.Investigation)
 	return dispatch, nil
 }
 
+// recall cancels the run of a job that was withdrawn before the run began, so that
+// it takes no runner. If that fails the run is turned away at its exchange.
+func (s *Scheduler) recall(ctx context.Context, inv ledger.Investigation) {
+	dispatch := inv.Job.Dispatch
+	if dispatch == nil || dispatch.Run == 0 || dispatch.Hash != "" || dispatch.Failed {
+		return
+	}
+	if err := s.GitHub.Repo(inv.Repository).CancelRun(ctx, dispatch.Run); err != nil {
+		s.Log.Warn("cannot cancel a dispatched run", "job", inv.Job.ID, "run", dispatch.Run, "error", err)
+	}
+}
+
 // RunFailed notes that a dispatched run, with the given title, ended before it leased its job.
 func (s *Scheduler) RunFailed(ctx context.Context, repository ledger.Repository, run int64, title string) error {
 	id := title[strings.LastIndex(title, " ")+1:]

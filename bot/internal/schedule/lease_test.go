@@ -64,7 +64,7 @@ func queueJob(b *testing.B, s *Scheduler, n int) error {
 	}
 	inv.Job = &ledger.Job{ID: core.JobID(key, 1), Queue: demandOf(inv).queue()}
 	return errors.Join(
-		s.Ledger.Threads.Put(b.Context(), key, ledger.Thread{Head: key}),
+		s.Ledger.Threads.Put(b.Context(), key, ledger.Thread{Head: key, Investigations: []ledger.Attachment{{Key: key, Head: key}}}),
 		s.Ledger.Investigations.Put(b.Context(), key, inv),
 		s.Enqueue(b.Context(), store.Item{Queue: inv.Job.Queue, ID: inv.Job.ID, Group: inv.Repository.Name}),
 	)

@@ -90,7 +90,7 @@ func (s *Scheduler) obstacle(ctx context.Context, inv ledger.Investigation) (led
 	switch {
 	case !installed:
 		return ledger.Stopped, ledger.Uninstalled, nil
-	case thread.Head != inv.Commit.Head:
+	case !slices.Contains(thread.Current(), inv.Key):
 		return ledger.Stopped, ledger.Superseded, nil
 	case thread.Closed:
 		return ledger.Stopped, ledger.Closed, nil
@@ -120,6 +120,7 @@ func (s *Scheduler) change(ctx context.Context, inv ledger.Investigation, decide
 	})
 	if err == nil && inv.Job != nil && (changed.Job == nil || changed.Job.ID != inv.Job.ID) {
 		err = s.withdraw(ctx, *inv.Job)
+		s.recall(ctx, inv)
 	}
 	return changed, err
 }

@@ -101,7 +101,9 @@ type Investigation struct {
 
 // Settings are the repository's settings as they apply to one investigation. Times are in seconds.
 type Settings struct {
-	OnRequest bool `json:"on_request,omitempty"`
+	// Method is a digest of all that says how to run trials. Trials of different methods are not mixed.
+	Method    string `json:"method,omitempty"`
+	OnRequest bool   `json:"on_request,omitempty"`
 	// ImportOnly says that there is no recipe, so that all trials come from triage in the failed job.
 	ImportOnly bool `json:"import_only,omitempty"`
 	Sandbox    bool `json:"sandbox,omitempty"`

@@ -56,8 +56,9 @@ type FailedCheck struct {
 	Name          string  `json:"name"`
 	Investigation string  `json:"investigation,omitempty"`
 	Notice        *Notice `json:"notice,omitempty"`
-	// ImportOnly is as in the investigation's Settings.
-	ImportOnly bool `json:"import_only,omitempty"`
+	// ImportOnly and Method are as in the investigation's Settings.
+	ImportOnly bool   `json:"import_only,omitempty"`
+	Method     string `json:"method,omitempty"`
 }
 
 // Notice is plain text for the reader of a comment.
@@ -148,8 +149,9 @@ func Last[T any](values []T, n int) []T { return values[max(0, len(values)-n):] 
 // because a pass may be delivered before the failure that it clears.
 type Commit struct {
 	Passes []Pass `json:"passes,omitempty"`
-	// Green says that every check had passed when a suite last completed.
-	Green bool `json:"green,omitempty"`
+	// SuitePassed says that some check suite has passed. Green says that every check had by then.
+	SuitePassed bool `json:"suite_passed,omitempty"`
+	Green       bool `json:"green,omitempty"`
 	// Threads are the keys of those that have had this commit as their head.
 	Threads []string  `json:"threads,omitempty"`
 	Updated time.Time `json:"updated"`
