@@ -24,6 +24,8 @@ type Log struct {
 	Tested string
 	// MergedHead and MergedBase are set when Tested is GitHub's merge of a pull request.
 	MergedHead, MergedBase string
+	// Workspace is the folder of that checkout.
+	Workspace string
 	// Hosted says that the machine was one of GitHub's.
 	Hosted bool
 	// TimedOut says that the job ran into its time limit.
@@ -36,11 +38,11 @@ type Log struct {
 type Step struct {
 	// Title is the first line of the script, or the action.
 	Title string
-	// Script is empty for an action.
-	Script  string
-	Env     map[string]string
-	Seconds float64
-	Failed  bool
+	// Script and Shell are empty for an action, and With holds its inputs.
+	Script, Shell string
+	With, Env     map[string]string
+	Seconds       float64
+	Failed        bool
 }
 
 // Failed returns the first step that failed. A job that was stopped has none, and gives its last.
@@ -172,6 +174,9 @@ func endsStep(text string) bool {
 }
 
 func (s *scanner) checkoutLine(text string) {
+	if folder, found := strings.CutPrefix(text, "Working directory is '"); found {
+		s.log.Workspace = strings.TrimSuffix(folder, "'")
+	}
 	if match := mergeLine.FindStringSubmatch(text); match != nil {
 		s.log.MergedHead, s.log.MergedBase = match[1], match[2]
 	}
@@ -206,56 +211,4 @@ func (s *scanner) endStep() {
 	if early == nil && late == nil {
 		s.log.Steps[len(s.log.Steps)-1].Seconds = max(0, ended.Sub(began).Seconds())
 	}
-}
-
-// header is the group that the runner prints before a step's output.
-type header struct {
-	step     Step
-	size     int
-	shell    bool
-	section  string
-	variable string
-}
-
-var (
-	variableLine = regexp.MustCompile(`^  ([A-Za-z_][\w.-]*):(?: (.*))?$`)
-	actionTitle  = regexp.MustCompile(`^(\./\S*|docker://\S+|[\w.-]+/\S+@\S+)$`)
-)
-
-// add takes the next line, and says whether it belongs to a header.
-func (h *header) add(text string) bool {
-	if h.size += len(text) + 1; h.size > maxHeaderBytes {
-		return false
-	}
-	switch {
-	case text == "env:" || text == "with:":
-		h.section = text
-	case h.section == "env:":
-		h.addVariable(text)
-	case h.section == "with:":
-	case strings.HasPrefix(text, "\x1b[36;1m"):
-		h.step.Script += strings.TrimSuffix(strings.TrimPrefix(text, "\x1b[36;1m"), "\x1b[0m") + "\n"
-	case strings.HasPrefix(text, "shell: "):
-		h.shell = true
-	default:
-		// A copy of a log may have lost its colours.
-		h.step.Script += text + "\n"
-	}
-	return true
-}
-
-func (h *header) addVariable(text string) {
-	if match := variableLine.FindStringSubmatch(text); match != nil {
-		if h.step.Env == nil {
-			h.step.Env = map[string]string{}
-		}
-		h.variable = match[1]
-		h.step.Env[h.variable] = match[2]
-	} else if h.variable != "" {
-		h.step.Env[h.variable] += "\n" + text
-	}
-}
-
-func (h *header) genuine() bool {
-	return h.shell || actionTitle.MatchString(h.step.Title)
 }

@@ -14,7 +14,7 @@ import (
 func checkout(repository, digit string) string {
 	sha := strings.Repeat(digit, 40)
 	return "##[group]Run actions/checkout@v4\nwith:\n  repository: " + repository + "\n##[endgroup]\nSyncing repository: " + repository +
-		"\nHEAD is now at 1234567 Merge " + strings.Repeat("a", 40) + " into " + sha + "\n[command]/usr/bin/git log -1 --format='%H'\n'" + sha + "'\n"
+		"\nWorking directory is '/w/" + digit + "'\nHEAD is now at 1234567 Merge " + strings.Repeat("a", 40) + " into " + sha + "\n[command]/usr/bin/git log -1 --format='%H'\n'" + sha + "'\n"
 }
 
 func TestRead(t *testing.T) {
@@ -30,8 +30,8 @@ func TestRead(t *testing.T) {
 	}
 	step := log.Failed()
 	env, masked := step.Portable()
-	got := []any{log.Tested, log.MergedBase, log.Image, log.GPU, step.Script, step.Seconds, env, masked}
-	want := []any{strings.Repeat("2", 40), strings.Repeat("2", 40), "cuda:12", "NVIDIA A10G", "make test\n", 90.0, map[string]string{"A": "one\ntwo", "EMPTY": ""}, []string{"KEY"}}
+	got := []any{log.Workspace, log.Steps[0].With["repository"], step.Shell, log.Tested, log.MergedBase, log.Image, log.GPU, step.Script, step.Seconds, env, masked}
+	want := []any{"/w/2", "acme/tools", "sh -e {0}", strings.Repeat("2", 40), strings.Repeat("2", 40), "cuda:12", "NVIDIA A10G", "make test\n", 90.0, map[string]string{"A": "one\ntwo", "EMPTY": ""}, []string{"KEY"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

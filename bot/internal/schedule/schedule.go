@@ -12,9 +12,7 @@ import (
 
 	"github.com/retrial-ci/retrial/bot/internal/core"
 	"github.com/retrial-ci/retrial/bot/internal/memo"
-	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/evidence"
-	"github.com/retrial-ci/retrial/internal/protocol"
 	"github.com/retrial-ci/retrial/internal/store"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
 )
@@ -271,52 +269,4 @@ func (s *Scheduler) replan(ctx context.Context, inv ledger.Investigation, note f
 		return err
 	}
 	return s.advance(ctx, inv)
-}
-
-// abandon ends an investigation early. Its void trials make what is unsettled inconclusive, for want of infrastructure.
-func (s *Scheduler) abandon(ctx context.Context, inv ledger.Investigation, problem string) error {
-	whole, err := s.Ledger.Case(ctx, inv)
-	if err != nil {
-		return err
-	}
-	// Taking the job away first keeps the void trials from a runner that comes at the last moment.
-	if inv, err = s.change(ctx, inv, func(inv *ledger.Investigation) { inv.Job = nil }); err != nil {
-		return err
-	}
-	var seen []string
-	for i, check := range whole.Checks {
-		if slices.Contains(seen, inv.Checks[i].Failures) {
-			continue
-		}
-		seen = append(seen, inv.Checks[i].Failures)
-		for n, run := range check.Runs {
-			if len(run.Failed()) == 0 {
-				continue
-			}
-			void := protocol.Record{
-				Version: protocol.Version, ID: fmt.Sprintf("void-%d-%s-%d", inv.Case.Revision, check.ID, n), Time: s.Clock.Now().UTC(),
-				Trial: &protocol.Trial{
-					Suite: protocol.SuiteID{Check: check.ID, Run: n}, Kind: classifier.KindSuite,
-					Void: classifier.CauseInfrastructure, Problem: problem,
-				},
-			}
-			if _, err := s.Ledger.Append(ctx, inv.Key, void, nil); err != nil {
-				return err
-			}
-		}
-	}
-	s.Log.Warn("investigation abandoned", "investigation", inv.Key, "problem", problem)
-	return s.finish(ctx, inv, problem)
-}
-
-func (s *Scheduler) finish(ctx context.Context, inv ledger.Investigation, problem string) error {
-	hosts := inv.Case.Hosts
-	inv, err := s.change(ctx, inv, func(inv *ledger.Investigation) {
-		inv.Job, inv.Problem, inv.Case.Hosts = nil, problem, hosts
-		inv.Progress.Worked, inv.Progress.NextHost = inv.Case.Revision, ""
-	})
-	if err != nil {
-		return err
-	}
-	return s.conclude(ctx, inv)
 }
