@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/cargo"
 	"github.com/retrial-ci/retrial/internal/framework/catch2"
 	"github.com/retrial-ci/retrial/internal/framework/ctest"
 	"github.com/retrial-ci/retrial/internal/framework/gotest"
@@ -14,6 +15,7 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework/junit"
 	"github.com/retrial-ci/retrial/internal/framework/lit"
 	"github.com/retrial-ci/retrial/internal/framework/logtext"
+	"github.com/retrial-ci/retrial/internal/framework/nextest"
 	"github.com/retrial-ci/retrial/internal/framework/pytest"
 	"github.com/retrial-ci/retrial/internal/framework/unittest"
 )
@@ -32,9 +34,11 @@ func entries() []entry {
 	return []entry{
 		{ctest.Driver{}, ctest.NewParser},
 		{lit.Driver{}, lit.NewParser},
+		{nextest.Driver{}, nextest.NewParser},
 		{pytest.Driver{}, pytest.NewParser},
 		{unittest.Driver{}, unittest.NewParser},
 		{gotest.Driver{}, gotest.NewParser},
+		{cargo.Driver{}, cargo.NewParser},
 		{gtest.Driver{}, gtest.NewParser},
 		{catch2.Driver{}, catch2.NewParser},
 	}

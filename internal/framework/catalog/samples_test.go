@@ -68,9 +68,6 @@ func TestSamplesGiveTheirAnswers(t *testing.T) {
 			if err := json.Unmarshal(read(t, strings.TrimSuffix(path, filepath.Ext(path))+".json"), &answer); err != nil {
 				t.Fatal(err)
 			}
-			if _, known := catalog.Driver(answer.Framework); !known && answer.Framework != "none" && answer.Framework != "junit" { // PENDING
-				t.Skip() // PENDING
-			} // PENDING
 			var want []string
 			for _, name := range answer.Failed {
 				// This lit log only counts its unexpected pass: the name is nowhere in it.

@@ -1,0 +1,1 @@
+//! A package whose test target has the same name as one of `ledger`.

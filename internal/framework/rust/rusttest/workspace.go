@@ -1,0 +1,59 @@
+// Package rusttest provides a cargo workspace whose tests misbehave on request.
+package rusttest
+
+import (
+	"embed"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/frameworktest"
+	"github.com/retrial-ci/retrial/internal/testtool"
+)
+
+//go:embed all:testdata/workspace
+var files embed.FS
+
+// Workspace is the folder of a copy of the workspace.
+type Workspace string
+
+// New makes a copy that lasts as long as the test.
+func New(tb testing.TB) Workspace {
+	tb.Helper()
+	testtool.Need(tb, "cargo")
+	dir := tb.TempDir()
+	source, err := fs.Sub(files, "testdata/workspace")
+	if err == nil {
+		err = os.CopyFS(dir, source)
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return Workspace(dir)
+}
+
+// Job returns the job for a line of words, which may start with variables.
+// FAULTS names the ways in which tests misbehave.
+func (w Workspace) Job(line string) framework.Job {
+	words := strings.Fields(line)
+	program := slices.IndexFunc(words, func(word string) bool { return !strings.Contains(word, "=") })
+	job := frameworktest.Job(string(w), words[program:]...)
+	job.Env = framework.Unsetenv(job.Env, "CARGO_TARGET_DIR", "RUST_TEST_THREADS", "RUST_BACKTRACE")
+	job.Env = append(job.Env, words[:program]...)
+	return job
+}
+
+// Failures returns "scope name: message" for each failed test, with the kind of a crash or hang.
+func Failures(runs ...framework.Run) []string {
+	var failures []string
+	for _, run := range runs {
+		for _, result := range run.Failed() {
+			words := strings.TrimSpace(result.Scope + " " + result.Name + " " + string(result.Failure.Kind))
+			failures = append(failures, words+": "+result.Failure.Message)
+		}
+	}
+	return failures
+}
