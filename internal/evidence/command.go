@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/framework"
@@ -37,4 +38,12 @@ func (c commands) find(d *Docket, i int, finding classifier.Finding) string {
 		}
 	}
 	return c[suiteTest{d.failures[i].suite.id, d.failures[i].result.Test}]
+}
+
+// withVariable makes a command set the variable on which its failure depends.
+func withVariable(command string, variable *protocol.Variable) string {
+	if command == "" || variable == nil || strings.Contains(command, " "+variable.Name+"=") {
+		return command
+	}
+	return "(export " + framework.Quote(variable.Name) + "=" + framework.Quote(variable.Value) + " && " + command + ")"
 }

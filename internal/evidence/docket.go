@@ -87,6 +87,9 @@ func (d *Docket) addFailures() {
 	for _, s := range d.suites {
 		link := CheckLink{ID: s.check.ID, Name: s.check.Name, URL: s.check.URL, Log: s.check.Log}
 		for _, result := range s.run.Failed() {
+			if only := s.check.Only; len(only) > 0 && s.id.Inside == "" && !slices.Contains(only, result.Name) {
+				continue
+			}
 			k := key{result.Test, signature(result), s.id.Inside}
 			if i, seen := first[k]; seen {
 				if !slices.Contains(d.failures[i].checks, link) {
@@ -115,11 +118,30 @@ func (d *Docket) addTrial(record protocol.Record) {
 	for _, test := range trial.Tests {
 		plan.Tests = append(plan.Tests, d.intern(s, test))
 	}
+	results := d.results(s, trial.Results)
+	if trial.Base {
+		d.alignSignatures(s, results)
+	}
 	d.trials = append(d.trials, record)
 	d.evidence.Trials = append(d.evidence.Trials, classifier.Trial{
-		Plan: plan, Seconds: trial.Seconds, Results: d.results(s, trial.Results), Void: trial.Void,
+		Plan: plan, Seconds: trial.Seconds, Results: results, Void: trial.Void,
 		Absent: trial.Absent, Mismatch: len(trial.Differences) > 0, Shared: record.Source == protocol.Shared,
 	})
+}
+
+// alignSignatures lets a failure on the base count as CI's when only its line has moved.
+func (d *Docket) alignSignatures(s *suite, results []classifier.Result) {
+	inCI := map[classifier.TestID]string{}
+	for _, f := range d.evidence.Failures {
+		if f.Suite == s.index {
+			inCI[f.Test] = f.Signature
+		}
+	}
+	for i, result := range results {
+		if want, ok := inCI[result.Test]; ok && framework.Alike(result.Signature, want) {
+			results[i].Signature = want
+		}
+	}
 }
 
 func (d *Docket) results(s *suite, results []framework.Result) []classifier.Result {

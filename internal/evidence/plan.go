@@ -26,8 +26,9 @@ type Subject struct {
 	Check *protocol.Check
 	Run   framework.Run
 	// Tests are the ones to investigate, which tell this suite from others of its framework.
-	Tests    []framework.Test
-	Surveyed bool
+	Tests []framework.Test
+	// Survey is nil until a runner has looked.
+	Survey *protocol.Survey
 }
 
 // Pending says whether a runner on host would have a trial to run.
@@ -45,7 +46,13 @@ func (d *Docket) Next(host string) (Step, bool) {
 	if !ok {
 		return Step{}, false
 	}
-	return d.step(plan), true
+	step := d.step(plan)
+	step.Expected = d.expected(plan)
+	if len(plan.Tests) == 0 {
+		// A quiet run names no passed subtest unless its driver is asked about it.
+		step.Selection.Tests = d.Subject(step.Trial.Suite).Tests
+	}
+	return step, true
 }
 
 func (d *Docket) step(plan classifier.Plan) Step {
@@ -71,7 +78,6 @@ func (d *Docket) step(plan classifier.Plan) Step {
 			step.Flip = append(step.Flip, variable)
 		}
 	}
-	step.Expected = d.expected(plan)
 	return step
 }
 
@@ -124,7 +130,7 @@ func (d *Docket) Remaining() float64 {
 // Subject describes a suite of the case.
 func (d *Docket) Subject(id protocol.SuiteID) Subject {
 	s := d.bySuite[id]
-	subject := Subject{Check: s.check, Run: s.run, Surveyed: s.survey != nil}
+	subject := Subject{Check: s.check, Run: s.run, Survey: s.survey}
 	for _, result := range s.run.Failed() {
 		subject.Tests = append(subject.Tests, result.Test)
 	}
@@ -134,44 +140,4 @@ func (d *Docket) Subject(id protocol.SuiteID) Subject {
 		}
 	}
 	return subject
-}
-
-// Lead is a failure with the step that reproduces it.
-type Lead struct {
-	Step
-	Test framework.Test
-	// Solid says that the test fails alone by its own trials, so a suite inside it is worth opening.
-	Solid bool
-	// Opened says that the suite inside it is already part of the case.
-	Opened bool
-	// HasCommand says that a record already tells how to reproduce it.
-	HasCommand bool
-}
-
-// Leads returns one Lead for each failure.
-func (d *Docket) Leads() []Lead {
-	var leads []Lead
-	commands := d.commands()
-	for i, finding := range classifier.Findings(d.evidence) {
-		f := d.failures[i]
-		inside := f.suite.id
-		inside.Inside = f.result.Name
-		leads = append(leads, Lead{
-			Step:       d.step(d.reproduction(i, finding)),
-			Test:       f.result.Test,
-			Solid:      f.suite.id.Inside == "" && finding.Cause == classifier.CauseDeterministic && !finding.Inferred,
-			Opened:     d.bySuite[inside] != nil,
-			HasCommand: commands.find(d, i, finding) != "",
-		})
-	}
-	return leads
-}
-
-// reproduction is the finding's plan, or the test alone while there is none.
-func (d *Docket) reproduction(i int, finding classifier.Finding) classifier.Plan {
-	if finding.Reproduce.Kind != "" {
-		return finding.Reproduce
-	}
-	f := d.evidence.Failures[i]
-	return classifier.Plan{Kind: classifier.KindAlone, Suite: f.Suite, Tests: []classifier.TestID{f.Test}}
 }

@@ -37,7 +37,7 @@ func (d *Docket) Summary() Summary {
 	inside := map[protocol.SuiteID][]Finding{}
 	for i, numbered := range classifier.Findings(d.evidence) {
 		finding := d.finding(i, numbered, summary.Hosts)
-		finding.Command = commands.find(d, i, numbered)
+		finding.Command = withVariable(commands.find(d, i, numbered), finding.Flipped)
 		if id := d.failures[i].suite.id; id.Inside != "" {
 			inside[id] = append(inside[id], finding)
 		} else {
@@ -111,20 +111,25 @@ func (d *Docket) attachReadings(finding *Finding, test classifier.TestID) {
 	}
 }
 
-// refine carries the search inside a test over to its finding. The test fails
-// whenever it runs, so a flaky or open verdict inside changes nothing, and one
-// real failure inside keeps it real.
+// refine carries the search inside a test over to its finding. One failure inside
+// that order does not explain speaks for the whole test, and nothing inside makes
+// a real failure flaky.
 func refine(index int, outer Finding, inside []Finding) Finding {
-	if outer.Cause != classifier.CauseDeterministic {
-		return outer
+	at := slices.IndexFunc(inside, func(f Finding) bool { return f.Verdict == classifier.Real })
+	if at < 0 {
+		at = slices.IndexFunc(inside, func(f Finding) bool { return f.Verdict != classifier.OrderDependent })
 	}
-	at := slices.IndexFunc(inside, func(f Finding) bool { return f.Verdict != classifier.OrderDependent })
 	inner := inside[max(at, 0)]
 	name := inner.Test
-	if inner.Verdict != classifier.OrderDependent && inner.Cause != classifier.CauseEnvironment {
-		if inner.Verdict == classifier.Real {
-			outer.Inner = &name
-		}
+	explained := inner.Verdict == classifier.OrderDependent || inner.Cause == classifier.CauseEnvironment
+	switch {
+	case outer.Cause == classifier.CauseDeterministic && explained:
+	case outer.Verdict == classifier.Flaky && (explained || inner.Verdict == classifier.Real):
+		// The test only seemed to come and go, because it draws a new seed each time.
+	case inner.Verdict == outer.Verdict:
+		outer.Inner = &name
+		return outer
+	default:
 		return outer
 	}
 	inner.Inner, inner.Test, inner.Checks, inner.Group = &name, outer.Test, outer.Checks, index

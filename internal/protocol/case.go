@@ -45,6 +45,8 @@ type Check struct {
 	Recipe config.Job `json:"recipe"`
 	// Runs are what CI's log reported.
 	Runs []framework.Run `json:"runs"`
+	// Only, when set, limits the investigation to the failed tests of these names.
+	Only []string `json:"only,omitempty"`
 	// Log names the kept copy of CI's log.
 	Log string `json:"log,omitempty"`
 	// Seconds is how long the check's test step took, or zero.

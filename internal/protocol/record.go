@@ -59,6 +59,10 @@ type Setup struct {
 // Survey describes a suite as a runner found it on the tested commit.
 type Survey struct {
 	Suite SuiteID `json:"suite"`
+	// Ordinal counts the earlier starts of the same framework by the check's command.
+	Ordinal int `json:"ordinal,omitempty"`
+	// Differences are the ways in which every trial of the suite differs from CI's run.
+	Differences []string `json:"differences,omitempty"`
 	// Binary is the test program, for frameworks whose output names no scope.
 	Binary  string            `json:"binary,omitempty"`
 	Listing framework.Listing `json:"listing"`
