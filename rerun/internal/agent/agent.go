@@ -1,0 +1,143 @@
+// Package agent is the runner: it leases jobs from a server and runs one on each free GPU.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/retrial-ci/retrial/internal/client"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/rerun/internal/cell"
+	"github.com/retrial-ci/retrial/rerun/internal/gpu"
+)
+
+// pollWait is how long the server may hold a call for work.
+const pollWait = 25 * time.Second
+
+// The values of Options.Sandbox.
+const (
+	SandboxAuto     = "auto"
+	SandboxRequired = "required"
+	SandboxOff      = "off"
+)
+
+// Options describe a runner.
+type Options struct {
+	Server, Token string
+	// Dispatch, in a dispatched Actions run, is the id that the run trades for a token.
+	Dispatch string
+	Name     string
+	Labels   []string
+	// Dir holds mirrors, caches and the jobs' folders.
+	Dir string
+	// Once ends after one job. SingleUse declares that the machine is destroyed afterwards, and implies Once.
+	Once, SingleUse bool
+	Sandbox         string
+	// Hide and Show name paths that sandboxed jobs may not, or may, read.
+	Hide, Show []string
+	// Env is the runner's environment. Jobs get what finds programs and GPUs, and
+	// the variables in PassEnv. A trusted set-up may ask for those in Credentials.
+	Env, PassEnv, Credentials []string
+	// Engine runs containers.
+	Engine string
+	// QuietWait is how long a trial waits for others to leave its cards.
+	QuietWait time.Duration
+	Logger    *slog.Logger
+	// Drain, once closed, makes each job end after its present trial and go back to the server.
+	Drain <-chan struct{}
+}
+
+type agent struct {
+	Options
+	client  *client.Client
+	gpus    *gpu.System
+	cards   *pool
+	sandbox *cell.Sandbox
+	host    protocol.Host
+	// repositories holds a *sync.Mutex for each repository's mirror and caches.
+	repositories sync.Map
+}
+
+// Run takes jobs until it is drained, its context ends, or the server refuses its token.
+func Run(ctx context.Context, options Options, gpus *gpu.System) error {
+	a := &agent{Options: options, gpus: gpus}
+	release, err := a.start(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	asking, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		select {
+		case <-a.Drain:
+			a.Logger.Info("draining")
+			stop()
+		case <-asking.Done():
+		}
+	}()
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	for {
+		job, err := a.lease(asking)
+		if job == nil {
+			if asking.Err() != nil {
+				return ctx.Err()
+			}
+			return err
+		}
+		if a.Once || a.SingleUse {
+			return a.work(ctx, job, a.cards.take(job.GPUs))
+		}
+		claim := a.cards.take(job.GPUs)
+		jobs.Go(func() { _ = a.work(ctx, job, claim) }) // work logs its error
+	}
+}
+
+// lease waits for room, and then for a job.
+func (a *agent) lease(ctx context.Context) (*client.Job, error) {
+	for {
+		inService, free, err := a.cards.await(ctx)
+		if err != nil {
+			return nil, err
+		}
+		offer := protocol.Offer{
+			Name: a.Name, Labels: a.Labels, GPUs: inService, FreeGPUs: free,
+			Sandboxed: a.sandbox != nil, SingleUse: a.SingleUse, Wait: pollWait.Seconds(),
+		}
+		if free < len(inService) {
+			offer.Wait = 1 // more cards may come free, and a larger job with them
+		}
+		job, err := persist(ctx, a.Logger, func() (*client.Job, error) { return a.client.Lease(ctx, offer) })
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("ask %s for a job: %w", a.Server, err)
+		case job != nil:
+			return job, nil
+		case a.Dispatch != "":
+			a.Logger.Info("the dispatched job is no longer wanted")
+			return nil, nil
+		}
+	}
+}
+
+// persist repeats a call to the server while its error may pass.
+func persist[T any](ctx context.Context, logger *slog.Logger, call func() (T, error)) (T, error) {
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		answer, err := call()
+		if !client.Passing(err) || ctx.Err() != nil {
+			return answer, err
+		}
+		logger.Warn("the server did not answer; trying again", "error", err, "in", pause.String())
+		select {
+		case <-ctx.Done():
+			return answer, errors.Join(context.Cause(ctx), err)
+		case <-time.After(pause):
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package loop
+
+import (
+	"context"
+	"strings"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/catalog"
+	"github.com/retrial-ci/retrial/rerun/internal/locate"
+	"github.com/retrial-ci/retrial/rerun/internal/session"
+)
+
+// openInner carries the search into one failed test that is itself a suite, and says whether it did.
+func (l *Loop) openInner(ctx context.Context) (bool, error) {
+	for _, lead := range l.docket.Leads() {
+		id := lead.Trial.Suite
+		id.Inside = lead.Test.Name
+		driver, _ := catalog.Driver(lead.Test.Framework)
+		if _, nests := driver.(framework.Nester); !nests || lead.Verdict == "" || l.shut[id] || l.docket.Remaining() <= 0 {
+			continue
+		}
+		l.shut[id] = true
+		// A test that comes and goes is worth opening only if a seed may be why.
+		seeds := seedsIn(lead.Excerpts)
+		if lead.Verdict == classifier.Flaky && len(seeds) == 0 {
+			continue
+		}
+		key := targetKey{suite: id}
+		t, err := l.findInner(ctx, key, seeds)
+		if err != nil {
+			return false, err
+		}
+		if t.failure == nil {
+			if opened, err := l.runInner(ctx, key, t, lead); opened || err != nil {
+				return opened, err
+			}
+		}
+	}
+	return false, context.Cause(ctx)
+}
+
+func seedsIn(excerpts []string) map[string]string {
+	for _, excerpt := range excerpts {
+		runs, _ := catalog.Parse(strings.NewReader(excerpt)) // an excerpt that does not parse shows no seed
+		if len(runs) > 0 && len(runs[0].Seeds) > 0 {
+			return runs[0].Seeds
+		}
+	}
+	return nil
+}
+
+// runInner runs the inner suite once. If a test fails, that run stands in for CI's.
+func (l *Loop) runInner(ctx context.Context, key targetKey, t *target, lead evidence.Lead) (bool, error) {
+	l.Doing("running the tests inside " + lead.Test.Name)
+	id := l.nextID("inside")
+	limit := min(l.timeout(lead.Expected, t.seconds), seconds(l.docket.Remaining()))
+	run, reading, err := l.run(ctx, t, id, limit, framework.Selection{Kind: classifier.KindSuite}, nil)
+	if err != nil || reading.TimedOut || len(run.Failed()) == 0 {
+		return false, context.Cause(ctx)
+	}
+	if len(t.inv.Job.Seeds) == 0 && len(run.Seeds) > 0 {
+		if t = l.list(ctx, t.place, &t.inv, run.Seeds); t.failure != nil {
+			return false, context.Cause(ctx)
+		}
+	}
+	l.targets[key] = t
+	run.Seconds = reading.Seconds
+	record := l.survey(key.suite, t)
+	record.Log, record.Survey.Inner = l.logOf(id), &run
+	return true, l.record(ctx, record)
+}
+
+// findInner locates the framework inside a test of the outer suite.
+func (l *Loop) findInner(ctx context.Context, key targetKey, seeds map[string]string) (*target, error) {
+	outerKey := key
+	outerKey.suite.Inside = ""
+	outer, err := l.target(ctx, outerKey)
+	if err != nil || outer.failure != nil {
+		return outer, err
+	}
+	unknown := &framework.UnsupportedError{Reason: "The test " + key.suite.Inside + " runs no framework that Retrial knows."}
+	nester, nests := outer.inv.Driver.(framework.Nester)
+	if !nests || outer.inv.Held {
+		return &target{failure: unknown}, nil
+	}
+	var command framework.Command
+	options := session.Options{Limit: l.setupLimit()}
+	_, err = l.use(ctx, outer.place, outer.state, l.nextID("list"), options, func(s *session.Session) (err error) {
+		command, err = nester.Inner(ctx, s, outer.inv.Job, framework.Test{Framework: outer.inv.Driver.Name(), Name: key.suite.Inside})
+		return err
+	})
+	if err != nil {
+		return &target{failure: err}, nil
+	}
+	inv, direct := locate.Direct(command)
+	if !direct {
+		return &target{failure: unknown}, nil
+	}
+	inv.State = outer.state
+	return l.list(ctx, outer.place, inv, seeds), nil
+}

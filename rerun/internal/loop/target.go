@@ -1,0 +1,157 @@
+package loop
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/rerun/internal/locate"
+	"github.com/retrial-ci/retrial/rerun/internal/session"
+	"github.com/retrial-ci/retrial/rerun/internal/site"
+)
+
+// maxReproducedTests keeps commands that nobody would paste out of the records.
+const maxReproducedTests = 50
+
+type targetKey struct {
+	suite protocol.SuiteID
+	base  bool
+}
+
+// target is a suite on one commit, built and ready for trials.
+type target struct {
+	// failure, when set, voids every trial, and no other field need be set.
+	failure error
+
+	place *place
+	inv   locate.Invocation
+	// state is where each trial starts.
+	state   *site.Checkpoint
+	listing framework.Listing
+	listed  map[framework.Test]bool
+	// id and seconds are those of the listing's session.
+	id      string
+	seconds float64
+	// differences are how the way the suite was found departs from CI's run.
+	differences []string
+	// whole is a run of the job's own command that can stand as a suite trial.
+	whole *protocol.Record
+}
+
+// target returns the suite's target, and records its survey if there is none.
+func (l *Loop) target(ctx context.Context, key targetKey) (*target, error) {
+	if t := l.targets[key]; t != nil {
+		return t, nil
+	}
+	subject := l.docket.Subject(key.suite)
+	var t *target
+	var err error
+	if key.suite.Inside != "" {
+		t, err = l.findInner(ctx, key, subject.Run.Seeds)
+	} else {
+		t, err = l.find(ctx, key, subject)
+	}
+	if err == nil {
+		err = fatal(ctx, t.failure)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.targets[key] = t
+	if t.failure != nil || subject.Survey != nil {
+		return t, nil
+	}
+	if err := l.record(ctx, l.survey(key.suite, t)); err != nil {
+		return nil, err
+	}
+	if t.whole != nil {
+		t.whole.Trial.Differences = l.differences(t, subject, framework.Run{})
+		return t, l.record(ctx, *t.whole)
+	}
+	return t, nil
+}
+
+func (l *Loop) survey(id protocol.SuiteID, t *target) protocol.Record {
+	survey := &protocol.Survey{
+		Suite: id, Ordinal: t.inv.Ordinal, Differences: t.differences, Listing: t.listing,
+		Seconds: t.seconds, Variables: t.place.site.Variables(t.inv.Job.Env),
+	}
+	if name := t.inv.Driver.Name(); name == "gtest" || name == "catch2" {
+		survey.Binary = filepath.Base(t.inv.Job.Args[0])
+	}
+	return protocol.Record{ID: l.nextID("survey"), Log: l.logOf(t.id), Survey: survey}
+}
+
+// list returns an invocation's target under the given seeds. What one listing
+// built is there for the next.
+func (l *Loop) list(ctx context.Context, p *place, found *locate.Invocation, seeds map[string]string) *target {
+	inv := *found
+	inv.Job.Seeds = seeds
+	known := p.listings[found]
+	if known != nil && len(seeds) == 0 {
+		t := *known
+		return &t
+	}
+	if known != nil {
+		inv.State = known.state
+	}
+	t := l.build(ctx, p, inv)
+	if t.failure == nil && len(seeds) == 0 {
+		kept := *t
+		p.listings[found] = &kept
+	}
+	return t
+}
+
+// build builds an invocation's tests and lists them.
+func (l *Loop) build(ctx context.Context, p *place, inv locate.Invocation) *target {
+	t := &target{place: p, inv: inv, state: inv.State, id: l.nextID("list"), listed: map[framework.Test]bool{}}
+	if inv.Held {
+		t.state = p.ready
+	}
+	l.Doing("listing the tests")
+	limit := l.setupLimit()
+	reading, err := l.use(ctx, p, t.state, t.id, session.Options{Limit: limit}, func(s *session.Session) error {
+		return inv.Do(ctx, s, p.site, func(job framework.Job) (err error) {
+			t.listing, err = inv.Driver.List(ctx, s, job)
+			return err
+		})
+	})
+	t.seconds, t.failure = reading.Seconds, err
+	for _, listed := range slices.Concat(t.listing.Tests, t.listing.DefaultOrder, t.listing.Imports) {
+		t.listed[listed.Test] = true
+	}
+	switch {
+	case reading.TimedOut:
+		t.failure = &BuildError{"Building and listing the tests took more than the `setup-budget` of " + limit.String() + "."}
+	case reading.DiskFull:
+		t.failure = errDiskFull
+	case t.failure != nil:
+	case t.listing.BuildError != "" && len(t.listed) == 0:
+		t.failure = &BuildError{"The tests did not build: " + t.listing.BuildError}
+	case !inv.Held:
+		t.state, t.failure = p.site.Checkpoint()
+	}
+	return t
+}
+
+func (l *Loop) setupLimit() time.Duration {
+	return seconds(l.Dossier().Case.SetupBudget)
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+func (t *target) has(test framework.Test) bool {
+	return t.listed[test] || t.listed[evidence.Parent(test)]
+}
+
+func (t *target) reproduce(selection framework.Selection) string {
+	if !selection.Whole() && len(selection.Tests) > maxReproducedTests {
+		return ""
+	}
+	return t.inv.Reproduce(t.place.site, selection)
+}
