@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/retrial-ci/retrial/internal/client"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/server"
+)
+
+// adminFlags reach a running server. On its own machine the defaults do.
+type adminFlags struct {
+	Server     string `env:"RETRIAL_SERVER" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The server."`
+	AdminToken string `env:"RETRIAL_ADMIN_TOKEN" placeholder:"SECRET" help:"The server's admin token. By default it is read from the data folder."`
+	DataDir    string `env:"RETRIAL_DATA_DIR" default:"retrial-data" placeholder:"DIR" help:"The server's data folder."`
+}
+
+func (f adminFlags) client() (*client.Client, error) {
+	if f.AdminToken == "" {
+		var err error
+		if f.AdminToken, err = server.AdminToken(f.DataDir); err != nil {
+			return nil, fmt.Errorf("no admin token: set RETRIAL_ADMIN_TOKEN, or RETRIAL_DATA_DIR to the server's data folder: %w", err)
+		}
+	}
+	return client.New(f.Server, f.AdminToken)
+}
+
+type tokenCommand struct {
+	Admin  adminFlags         `embed:""`
+	Issue  tokenIssueCommand  `cmd:"" help:"Make a runner token and print it."`
+	List   tokenListCommand   `cmd:"" help:"List the runner tokens."`
+	Revoke tokenRevokeCommand `cmd:"" help:"Revoke a runner token."`
+}
+
+// ProvideClient gives kong the client that the subcommands take.
+func (c *tokenCommand) ProvideClient() (*client.Client, error) { return c.Admin.client() }
+
+type tokenIssueCommand struct {
+	Name       string   `arg:"" help:"A name to know the token by."`
+	Repository []string `placeholder:"OWNER/NAME" help:"Bind it to these repositories, or to OWNER/*. By default to all."`
+	Labels     []string `placeholder:"LABEL" help:"The only labels that it may offer. By default any."`
+}
+
+func (c tokenIssueCommand) Run(ctx context.Context, admin *client.Client) error {
+	issued, err := admin.IssueToken(ctx, protocol.TokenRequest{Name: c.Name, Grant: protocol.Grant{Repositories: c.Repository, Labels: c.Labels}})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "Token %s. Give it to the runner as RETRIAL_RUNNER_TOKEN; it is not shown again.\n", issued.ID)
+	_, err = fmt.Println(issued.Secret)
+	return err
+}
+
+type tokenListCommand struct{}
+
+func (tokenListCommand) Run(ctx context.Context, admin *client.Client) error {
+	tokens, err := admin.Tokens(ctx)
+	if err != nil {
+		return err
+	}
+	listed := func(items []string) string { return cmp.Or(strings.Join(items, ","), "any") }
+	table := newTable("ID\tNAME\tREPOSITORIES\tLABELS\tCREATED")
+	for _, t := range tokens {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", t.ID, t.Name, listed(t.Repositories), listed(t.Labels), t.Created.Format(time.DateOnly))
+	}
+	return table.Flush()
+}
+
+type tokenRevokeCommand struct {
+	ID string `arg:"" help:"The token's id, from the list."`
+}
+
+func (c tokenRevokeCommand) Run(ctx context.Context, admin *client.Client) error {
+	return admin.RevokeToken(ctx, c.ID)
+}
+
+type parkedCommand struct {
+	Admin adminFlags         `embed:""`
+	List  parkedListCommand  `cmd:"" default:"1" help:"List the parked work."`
+	Retry parkedRetryCommand `cmd:"" help:"Queue parked work again."`
+}
+
+// ProvideClient gives kong the client that the subcommands take.
+func (c *parkedCommand) ProvideClient() (*client.Client, error) { return c.Admin.client() }
+
+type parkedListCommand struct{}
+
+func (parkedListCommand) Run(ctx context.Context, admin *client.Client) error {
+	return printParked(admin.Parked(ctx))
+}
+
+type parkedRetryCommand struct {
+	ID  string `arg:"" optional:"" help:"The work's id, from the list."`
+	All bool   `help:"Retry all of it."`
+}
+
+func (c parkedRetryCommand) Run(ctx context.Context, admin *client.Client) error {
+	if c.All == (c.ID != "") {
+		return errors.New("name the work by its id, or say --all")
+	}
+	return printParked(admin.Retry(ctx, protocol.Retry{ID: c.ID, All: c.All}))
+}
+
+func printParked(parked []protocol.Parked, err error) error {
+	if err != nil {
+		return err
+	}
+	table := newTable("QUEUE\tID\tATTEMPTS\tERROR")
+	for _, p := range parked {
+		fmt.Fprintf(table, "%s\t%s\t%d\t%q\n", p.Queue, p.ID, p.Attempts, p.Error)
+	}
+	return table.Flush()
+}
+
+func newTable(header string) *tabwriter.Writer {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, header)
+	return table
+}

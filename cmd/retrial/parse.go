@@ -1,0 +1,30 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/retrial-ci/retrial/internal/framework/catalog"
+	"github.com/retrial-ci/retrial/internal/report"
+)
+
+type parseCommand struct {
+	JSON bool   `name:"json" help:"Print JSON."`
+	File string `arg:"" help:"A log or JUnit file, or - for standard input."`
+}
+
+func (c parseCommand) Run() error {
+	input, err := openInput(c.File)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	runs, err := catalog.Parse(input)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
+	if c.JSON {
+		return report.FailuresJSON(os.Stdout, runs)
+	}
+	return report.FailuresText(os.Stdout, runs)
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"golang.org/x/term"
+
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/report"
+)
+
+const clearLine = "\r\x1b[K"
+
+// progress prints a line for each finished step. On a terminal, a last line shows the step that is running.
+type progress struct {
+	out     *os.File
+	live    bool
+	stopped chan struct{}
+
+	mu       sync.Mutex
+	activity string
+	since    time.Time
+}
+
+func newProgress(out *os.File) *progress {
+	p := &progress{out: out, live: isTerminal(out), stopped: make(chan struct{})}
+	if p.live {
+		go p.tick()
+	}
+	return p
+}
+
+func isTerminal(file *os.File) bool {
+	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func wantsColour(file *os.File) bool { return isTerminal(file) && os.Getenv("NO_COLOR") == "" }
+
+func (p *progress) tick() {
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-p.stopped:
+			return
+		case <-ticker.C:
+			p.mu.Lock()
+			p.draw()
+			p.mu.Unlock()
+		}
+	}
+}
+
+func (p *progress) draw() {
+	if !p.live || p.activity == "" {
+		return
+	}
+	line := []rune(fmt.Sprintf("%5.1fs %s", time.Since(p.since).Seconds(), p.activity))
+	if width, _, err := term.GetSize(int(p.out.Fd())); err == nil && width > 1 {
+		line = line[:min(len(line), width-1)]
+	}
+	fmt.Fprint(p.out, clearLine, string(line))
+}
+
+func (p *progress) doing(activity string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// A test's name is hostile data, and may hold escape codes.
+	p.activity, p.since = strings.Join(strings.FieldsFunc(activity, unicode.IsControl), " "), time.Now()
+	p.draw()
+}
+
+func (p *progress) done(record protocol.Record) {
+	p.print(report.TrialLine(record))
+}
+
+func (p *progress) print(line string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.activity = ""; p.live {
+		fmt.Fprint(p.out, clearLine)
+	}
+	if line != "" {
+		fmt.Fprintln(p.out, line)
+	}
+}
+
+func (p *progress) stop() {
+	close(p.stopped)
+	p.print("")
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/retrial-ci/retrial/internal/evidence"
+	"github.com/retrial-ci/retrial/internal/report"
+	"github.com/retrial-ci/retrial/rerun"
+)
+
+// commentLimit is the length of a GitHub comment.
+const commentLimit = 65000
+
+type triageCommand struct {
+	Log      string        `placeholder:"FILE" help:"Take the failures and their order from CI's log. Without it the command runs once first."`
+	Test     []string      `sep:"none" placeholder:"ID" help:"Investigate only this test. May be repeated."`
+	Base     string        `placeholder:"REF" help:"Run the deciding trials on this commit too, to find each failure's origin."`
+	Setup    string        `placeholder:"SCRIPT" help:"Build the base commit with this script."`
+	Job      string        `placeholder:"NAME" help:"Use the settings of this check's job in retrial.yml."`
+	Budget   time.Duration `placeholder:"30m" help:"The time for all trials."`
+	Timeout  time.Duration `placeholder:"10m" help:"The time for one trial. By default three times what CI took."`
+	Suite    string        `enum:"always,when-needed" default:"always" help:"Run the whole suite always, or when-needed."`
+	Vary     []string      `sep:"none" placeholder:"NAME[=OTHER]" help:"Try a real failure without this variable, or with another value."`
+	KeepEnv  bool          `help:"Never try a failure without variables of your own environment."`
+	Sandbox  bool          `help:"Run the tests in a bubblewrap sandbox."`
+	Out      string        `placeholder:"DIR" help:"The folder for logs and for what trials write. By default in your cache folder."`
+	JSON     string        `name:"json" placeholder:"FILE" help:"Write the findings as JSON."`
+	Markdown string        `placeholder:"FILE" help:"Write the findings as a pull-request comment."`
+	FailOn   []string      `enum:"real,flaky,order-dependent,inconclusive" placeholder:"VERDICT" help:"Exit with status 1 if a finding has one of these verdicts."`
+	Name     string        `env:"RETRIAL_NAME,RUNNER_NAME" help:"This machine's name. By default its host name."`
+
+	Command []string `arg:"" passthrough:"partial" help:"The test command, after --."`
+}
+
+func (c *triageCommand) Validate() error {
+	if c.Budget < 0 || c.Timeout < 0 {
+		return errors.New("--budget and --timeout cannot be negative")
+	}
+	if len(c.Command) > 0 && c.Command[0] == "--" {
+		c.Command = c.Command[1:]
+	}
+	return errors.Join(checkOutput("--json", c.JSON), checkOutput("--markdown", c.Markdown))
+}
+
+func (c *triageCommand) Run(ctx context.Context) error {
+	// A reader that goes away, as `| head` does, must not kill triage before it has restored the checkout.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if c.Log == standardStream {
+		c.Log = "/dev/stdin"
+	}
+	progress := newProgress(os.Stderr)
+	result, err := rerun.Triage(ctx, rerun.TriageOptions{
+		Command: c.Command, Dir: ".", Env: os.Environ(), Log: c.Log, Tests: c.Test, Base: c.Base, Setup: c.Setup, Job: c.Job,
+		Budget: c.Budget, Timeout: c.Timeout, SuiteWhenNeeded: c.Suite == "when-needed", Sandbox: c.Sandbox,
+		Vary: c.Vary, KeepEnv: c.KeepEnv, Out: c.Out, Host: hostName(c.Name), Doing: progress.doing, Done: progress.done,
+	})
+	progress.stop()
+	if ctx.Err() != nil && result.Restored {
+		err = errors.New("interrupted; the checkout is as it was")
+	}
+	summary := evidence.Summarize(result.Dossier)
+	if err != nil && len(summary.Trials) == 0 {
+		return err
+	}
+	if err = errors.Join(err, c.write(result, summary)); err != nil {
+		return err
+	}
+	for _, finding := range summary.Findings {
+		if slices.Contains(c.FailOn, string(finding.Verdict)) {
+			return &exitError{statusFinding, fmt.Sprintf("--fail-on: a failure is %s", finding.Verdict)}
+		}
+	}
+	return nil
+}
+
+func (c *triageCommand) write(result rerun.TriageResult, summary evidence.Summary) error {
+	r := report.Report{Commit: result.Commit}
+	if len(summary.Findings) > 0 {
+		r.Sections = []report.Section{{Summary: summary, Status: report.Done, Note: result.Note}}
+	} else {
+		r.Notices = []report.Notice{{Text: result.Note}}
+	}
+	err := errors.Join(
+		writeOutput(c.JSON, func(w io.Writer) error { return report.JSON(w, r) }),
+		writeOutput(c.Markdown, func(w io.Writer) error {
+			_, err := io.WriteString(w, report.Markdown(r, commentLimit))
+			return err
+		}))
+	text := os.Stdout
+	if c.JSON == standardStream || c.Markdown == standardStream {
+		text = os.Stderr
+	}
+	err = errors.Join(err, report.Text(text, r, wantsColour(text)))
+	fmt.Fprintln(text, "Logs:", result.Out)
+	return err
+}
+
+func hostName(given string) string {
+	if given != "" {
+		return given
+	}
+	if name, err := os.Hostname(); err == nil {
+		return name
+	}
+	return "localhost"
+}
+
+type recoverCommand struct {
+	Out string `arg:"" help:"The triage's output folder."`
+}
+
+func (c recoverCommand) Run() error {
+	if err := rerun.Recover(c.Out); err != nil {
+		return err
+	}
+	fmt.Println("The checkout is as it was before the triage. What differed is in", c.Out)
+	return nil
+}

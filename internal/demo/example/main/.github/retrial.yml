@@ -1,0 +1,4 @@
+budget: 5m
+jobs:
+  - match: "gpu-tests*"
+    test: go test ./...
