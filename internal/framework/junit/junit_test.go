@@ -36,7 +36,7 @@ func TestParseReadsAReportHoweverItIsSaved(t *testing.T) {
 	latin, _ := charmap.ISO8859_1.NewEncoder().String(strings.Replace(report, "UTF-8", "ISO-8859-1", 1))
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
-	io.WriteString(packer, report)
+	_, _ = io.WriteString(packer, report)
 	packer.Close()
 	want := []string{
 		"a.B.café passed", "a.B.rerun failed", "a.B.flaky passed", "a.B.expected skipped",
@@ -111,7 +111,7 @@ func TestParseArchive(t *testing.T) {
 		return zipped(t, func(archive *zip.Writer) {
 			for i := 0; i < len(pairs); i += 2 {
 				file, _ := archive.Create(pairs[i])
-				io.WriteString(file, pairs[i+1])
+				_, _ = io.WriteString(file, pairs[i+1])
 			}
 		})
 	}

@@ -163,7 +163,11 @@ func (s *session) other(text []byte) bool {
 		}
 	}
 	if s.quoting == indented && len(text) > 0 && !bytes.HasPrefix(text, []byte("    ")) {
-		s.quoting = notQuoting
+		// Until the summary, the next status ends the output, and this line is another program's.
+		if s.summarized {
+			s.quoting = notQuoting
+		}
+		return false
 	}
 	if s.quoting == notQuoting || string(text) == "error: test run failed" {
 		s.quoting = notQuoting

@@ -88,14 +88,14 @@ func (p *parser) record(id string, outcome classifier.Outcome, line []byte) {
 	if result.Outcome == classifier.NotRun {
 		p.running--
 	}
-	switch {
-	case outcome == classifier.NotRun:
+	switch outcome {
+	case classifier.NotRun:
 		p.running++
 		p.parallel = p.parallel || p.running > 1
 		result.Start, result.Failure = cmp.Or(result.Start, p.events), nil
-	case outcome == result.Outcome:
+	case result.Outcome:
 		return // A summary repeats the result.
-	case outcome == classifier.Failed:
+	case classifier.Failed:
 		result.Failure = p.failure(id, string(line))
 	default:
 		result.Failure = nil
