@@ -16,15 +16,22 @@ func TestResultsOfAHomeMadeDriver(t *testing.T) {
   - match: reports
     test: ./run
     driver: {run: "./run {tests}", junit: "*.xml", junit-artifact: "junit-*"}
+  - match: lines
+    test: ./run
+    driver: {run: "./run {tests}", passed: '^good (\S+)', failed: '^bad (\S+)'}
 `})
 	report := `<testsuite name="s"><testcase classname="io" name="reads"><failure message="short read"/></testcase></testsuite>`
 	pull := w.openPull()
 	w.ci(pull, fakegithub.Job{
 		Name: "reports", Steps: []fakegithub.Step{{Run: "./run", Exit: 1}},
-		Artifacts: []fakegithub.Artifact{{Name: "junit-1", Files: fakegithub.Files{"out.xml": report}}},
+		Artifacts: []fakegithub.Artifact{{Name: "junit-1", Files: fakegithub.Files{"a.xml": report, "b.xml": strings.Replace(report, "reads", "seeks", 1)}}},
 	})
 	w.contains(w.comment(pull), "reads", "short read")
-	w.runner("gpu-1").lease()
+	runs := w.runner("gpu-1").lease().dossier().Case.Checks[0].Runs
+	w.equal("runs and results", []int{len(runs), len(runs[0].Results)}, []int{1, 2})
+
+	w.ci(w.openPull(), fakegithub.Job{Name: "lines", Steps: []fakegithub.Step{{Run: "./run", Output: "good opens\nbad writes\n", Exit: 1}}})
+	w.equal("failure", w.runner("gpu-1").lease().dossier().Case.Checks[0].Failures()[0].Name, "writes")
 }
 
 func TestAJobStoppedAtItsTimeLimitIsAHang(t *testing.T) {

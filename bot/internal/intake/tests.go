@@ -16,6 +16,7 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework"
 	"github.com/retrial-ci/retrial/internal/framework/catalog"
 	"github.com/retrial-ci/retrial/internal/framework/junit"
+	"github.com/retrial-ci/retrial/internal/framework/template"
 	"github.com/retrial-ci/retrial/internal/protocol"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
 )
@@ -39,7 +40,8 @@ func (in *Intake) readTests(ctx context.Context, e *Examined) error {
 			return err
 		}
 		if len(reported) > 0 {
-			runs = reported
+			// One command wrote all the reports, so they are one suite.
+			runs = []framework.Run{framework.Merge(junit.Name, reported...)}
 		} else if len(runs) == 0 {
 			unreadable = problem
 		}
@@ -60,8 +62,15 @@ func (in *Intake) readTests(ctx context.Context, e *Examined) error {
 	return nil
 }
 
-func parseLog(e *Examined, _ *config.Driver) ([]framework.Run, error) {
-	return catalog.Parse(e.log.Reader())
+func parseLog(e *Examined, driver *config.Driver) ([]framework.Run, error) {
+	if driver == nil {
+		return catalog.Parse(e.log.Reader())
+	}
+	parser, err := template.NewParser(template.Spec(*driver))
+	if err != nil {
+		return nil, err
+	}
+	return catalog.Parse(e.log.Reader(), parser)
 }
 
 // readReports reads the JUnit artifacts. problem says what was wrong with any of them.
