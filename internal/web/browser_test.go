@@ -15,7 +15,7 @@ func TestPagesInABrowser(t *testing.T) {
 	w, b := newWorld(t), webtest.StartBrowser(t)
 	repository, repo := w.repository("acme/kernels", true)
 	repo.SetPermission("octocat", "read")
-	inv, page := w.investigate(repository, suite{}.dossier(200))
+	inv, page := w.investigate(repository, finished())
 	w.chronicle(repository, suite{}, 90, inv.Key)
 	shows := func(selector, want string) {
 		t.Helper()

@@ -10,12 +10,14 @@ import (
 	"github.com/retrial-ci/retrial/internal/protocol"
 	"github.com/retrial-ci/retrial/internal/report"
 	"github.com/retrial-ci/retrial/internal/web/internal/chart"
+	"github.com/retrial-ci/retrial/internal/web/internal/layout"
 )
 
 const (
 	pending classifier.Verdict = "pending"
 	// maxCells is how many of its latest trials each place in the grid shows.
 	maxCells = 60
+	maxLogs  = 10
 )
 
 // A finding is a row of the grid and a card.
@@ -30,6 +32,8 @@ type finding struct {
 	// Columns hold the trials alone, of the suite, with chosen tests, and on the base.
 	Columns [4]column
 	Hunt    *chart.Search
+	// Logs lead to the failure in CI's logs.
+	Logs []layout.Link
 }
 
 type column struct {
@@ -79,28 +83,14 @@ func (v finding) Sure() int {
 	return min(int(v.Confidence*100), 99)
 }
 
-// draw fills in the finding's trials.
+// draw fills in the finding's trials and logs.
 func (v *finding) draw(f file) {
 	v.Columns = [...]column{{Title: "Alone"}, {Title: "Whole suite"}, {Title: "With chosen tests"}, {Title: "On the base"}}
 	var trials []chart.Trial
 	for _, n := range v.Trials {
-		record := f.Summary.Trials[n]
-		victim := v.Test
-		if record.Trial.Suite.Inside != "" && v.Inner != nil {
-			victim = *v.Inner
-		}
-		trial := chart.Trial{Record: record, Number: n + 1, Title: report.TrialLine(record), Outcome: "void", At: place(record.Trial, victim)}
-		if trial.At >= 0 {
-			result := record.Trial.Results[trial.At]
-			if victim = result.Test; record.Trial.Void == "" {
-				trial.Outcome = result.Outcome
-			}
-		} else if record.Trial.Void == "" {
-			trial.Outcome = classifier.NotRun
-		}
-		trial.URL = f.failure(record.Log, victim)
+		trial := v.trial(f, n)
 		trials = append(trials, trial)
-		into := &v.Columns[columnOf(record.Trial)]
+		into := &v.Columns[columnOf(trial.Trial)]
 		if into.Cells = append(into.Cells, trial); len(into.Cells) > maxCells {
 			into.Cells, into.Earlier = into.Cells[1:], into.Earlier+1
 		}
@@ -108,13 +98,39 @@ func (v *finding) draw(f file) {
 	if v.Verdict == classifier.OrderDependent {
 		v.Hunt = chart.NewSearch(trials, v.Culprits)
 	}
+	for _, check := range f.Dossier.Case.Checks {
+		failedHere := slices.ContainsFunc(v.Checks, func(link evidence.CheckLink) bool { return link.ID == check.ID })
+		if failedHere && len(v.Logs) < maxLogs && f.View(check.Log) != "" {
+			test, _ := among(check.Failures(), v.Test)
+			v.Logs = append(v.Logs, layout.Link{Text: check.Name, URL: f.failure(check.Log, test)})
+		}
+	}
 }
 
-// place returns the index of a test's result, or -1. A finding may know a scope that the results lack.
-func place(trial *protocol.Trial, test framework.Test) int {
-	return slices.IndexFunc(trial.Results, func(r framework.Result) bool {
-		return r.Name == test.Name && cmp.Or(r.Scope, test.Scope) == test.Scope
-	})
+func (v finding) trial(f file, n int) chart.Trial {
+	record, test := f.Summary.Trials[n], v.Test
+	if record.Trial.Suite.Inside != "" && v.Inner != nil {
+		test = *v.Inner
+	}
+	t := chart.Trial{Record: record, Number: n + 1, Title: report.TrialLine(record), Outcome: classifier.NotRun}
+	t.Test, t.At = among(record.Trial.Results, test)
+	t.URL = f.failure(record.Log, t.Test)
+	if record.Trial.Void != "" {
+		t.Outcome = "void"
+	} else if t.At >= 0 {
+		t.Outcome = record.Trial.Results[t.At].Outcome
+	}
+	return t
+}
+
+// among returns a test as the results name it, and its index or -1. A finding may know a scope that they lack.
+func among(results []framework.Result, test framework.Test) (framework.Test, int) {
+	for i, r := range results {
+		if r.Name == test.Name && cmp.Or(r.Scope, test.Scope) == test.Scope {
+			return r.Test, i
+		}
+	}
+	return test, -1
 }
 
 func columnOf(trial *protocol.Trial) int {

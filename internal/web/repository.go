@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,8 +23,13 @@ const (
 	chartDays        = 30
 )
 
+var repositoryName = regexp.MustCompile(`^\w[\w-]*/\.*[\w-][\w.-]*$`)
+
 // openRepository returns the repository with a name, if this reader may see it.
 func (p *Pages) openRepository(c *gin.Context, name string) (ledger.Repository, links, error) {
+	if !repositoryName.MatchString(name) {
+		return ledger.Repository{}, links{}, store.ErrNotFound
+	}
 	ctx, via := c.Request.Context(), c.Query("via")
 	repository, err := p.ledger.Repositories.Find(ctx, ledger.NameKey(name))
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -138,6 +139,9 @@ func logOf(results []framework.Result) string {
 	return log.String()
 }
 
+// finished is a whole investigation of the plain suite.
+var finished = sync.OnceValue(func() protocol.Dossier { return suite{}.dossier(200) })
+
 // A suite is forty imagined tests, of which one is broken, one flaky and one polluted. Each name ends in its suffix.
 type suite struct {
 	suffix string
@@ -215,7 +219,11 @@ func (s suite) dossier(limit int) protocol.Dossier {
 			tests = s.all()
 		}
 		trial.Results, trial.Seconds = s.run(tests, trial.Base, s.dice.Float64() < 0.35), 1+0.2*float64(len(tests))
-		trial.Reproduce = "build/kernel_tests --gtest_filter=" + tests[0].Name
+		var names []string
+		for _, test := range tests {
+			names = append(names, test.Name)
+		}
+		trial.Reproduce = "build/kernel_tests --gtest_filter=" + strings.Join(names, ":")
 		trial.Commands, trial.GPUs = []framework.Command{{Args: strings.Fields(trial.Reproduce)}}, []protocol.GPUUsage{s.usage(card, tests)}
 		docket.Add(protocol.Record{ID: fmt.Sprint(n), Time: today, Runner: runner, Log: fmt.Sprintf("trial-%03d.log", n), Trial: &trial})
 	}

@@ -20,8 +20,9 @@ type Trial struct {
 	Number     int
 	Title, URL string
 	Outcome    classifier.Outcome
-	// At is the index of the test's result, or -1.
-	At int
+	// Test is the failed test, and At is the index of its result, or -1.
+	Test framework.Test
+	At   int
 }
 
 // Search shows which of the candidates, in their running order, each trial took.
@@ -48,7 +49,8 @@ type Bar struct{ From, Length int }
 func NewSearch(trials []Trial, culprits []framework.Test) *Search {
 	var subsets []Trial
 	for _, t := range trials {
-		if t.Trial.Kind == classifier.KindSubset && !t.Trial.Base && len(t.Trial.Tests) > 1 {
+		// A test may also have run as a candidate in the search for another's culprit.
+		if tests := t.Trial.Tests; len(tests) > 1 && tests[len(tests)-1].Name == t.Test.Name && !t.Trial.Base {
 			subsets = append(subsets, t)
 		}
 	}

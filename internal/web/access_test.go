@@ -1,0 +1,180 @@
+package web
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/oauth2"
+
+	"github.com/retrial-ci/retrial/internal/fakegithub"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+	"github.com/retrial-ci/retrial/internal/web/internal/site"
+	"github.com/retrial-ci/retrial/internal/web/internal/webtest"
+)
+
+// private is a world with an investigation in a private repository, which octocat may read.
+type private struct {
+	*world
+	repo *fakegithub.Repo
+	inv  ledger.Investigation
+	page string
+}
+
+func newPrivate(t *testing.T) (private, *webtest.Client) {
+	t.Parallel()
+	w := newWorld(t)
+	repository, repo := w.repository("acme/kernels", true)
+	repo.SetPermission("octocat", "read")
+	inv, page := w.investigate(repository, suite{}.dossier(0))
+	w.chronicle(repository, suite{}, 10, inv.Key)
+	return private{w, repo, inv, page}, webtest.NewClient(t)
+}
+
+func (p private) everything() []string {
+	history := p.url + "/r/acme/kernels"
+	test := history + "/tests/" + ledger.TestID(suite{}.test(victim))
+	return []string{
+		p.page, p.page + ".json", p.page + "/download", p.page + "/view/ci-7.log", p.page + "/view/ci-7.log.json", p.page + "/logs/ci-7.log",
+		history, history + ".json", history + "?via=" + p.inv.Secret, test, test + ".json", history + "/investigation?key=" + p.inv.Key,
+	}
+}
+
+func TestEveryPrivatePageNeedsReadAccess(t *testing.T) {
+	w, reader := newPrivate(t)
+	stranger := webtest.NewClient(t)
+	reader.Get(w.page).Want(http.StatusOK)
+	w.github.SignIn("mallory")
+	stranger.Get(w.page).Want(http.StatusForbidden, "Sign out mallory")
+	for _, address := range w.everything() {
+		want := http.StatusSeeOther
+		if strings.HasSuffix(address, ".json") {
+			want = http.StatusUnauthorized
+		}
+		webtest.NewClient(t).StopAt("/auth").Get(address).Want(want).Lacks("Conv")
+		stranger.Get(address).Want(http.StatusForbidden, "no access").Lacks("Conv")
+		if caching := reader.Get(address).Want(http.StatusOK).Header.Get("Cache-Control"); caching != "no-store" {
+			t.Errorf("%s may be cached: %q", address, caching)
+		}
+	}
+	stranger.Get(w.url+"/r/acme/unknown").Want(http.StatusForbidden, "no access")
+}
+
+func TestAccessIsRechecked(t *testing.T) {
+	w, reader := newPrivate(t)
+	reader.Get(w.page).Want(http.StatusOK)
+	staying := reader.StopAt("/auth")
+	w.restart()
+	staying.Get(w.page).Want(http.StatusOK, "Sign out octocat")
+
+	w.repo.SetPermission("octocat", "none")
+	staying.Get(w.page).Want(http.StatusOK)
+	w.clock.Advance(3 * time.Minute)
+	staying.Get(w.page).Want(http.StatusForbidden)
+
+	w.repo.SetPermission("octocat", "read")
+	w.github.FailNext("GET /", fakegithub.ServerError, fakegithub.PrimaryLimit)
+	staying.Get(w.page).Want(http.StatusBadGateway, "could not be checked")
+	staying.Get(w.page).Want(http.StatusBadGateway, "could not be checked")
+	w.github.ExpireTokens()
+	staying.Get(w.page).Want(http.StatusUnauthorized, "Sign in again")
+	reader.Get(w.page).Want(http.StatusOK)
+
+	w.clock.Advance(8 * time.Hour)
+	staying.Get(w.page).Want(http.StatusSeeOther)
+	reader.Get(w.page).Want(http.StatusOK)
+	reader.Post(w.url+"/auth/logout", nil).Want(http.StatusOK, "signed out")
+	staying.Get(w.page).Want(http.StatusSeeOther)
+
+	reader.Get(w.page).Want(http.StatusOK)
+	w.config.ClientSecret = "another"
+	w.restart()
+	staying.Get(w.page).Want(http.StatusSeeOther)
+	reader.Get(w.page).Want(http.StatusBadGateway, "RETRIAL_CLIENT_SECRET")
+}
+
+func TestSignInChecksItsState(t *testing.T) {
+	w, reader := newPrivate(t)
+	begin := func(address string) string {
+		return reader.StopAt(site.CallbackPath).Get(address).Header.Get("Location")
+	}
+	first, second, late := begin(w.page), begin(w.page+"/view/ci-7.log?from=3"), begin(w.page)
+	webtest.NewClient(t).Get(first).Want(http.StatusBadRequest, "another browser")
+	reader.Get(first+"x").Want(http.StatusBadRequest, "expired")
+	reader.Get(w.url + site.CallbackPath).Want(http.StatusBadRequest)
+
+	reader.Get(first).Want(http.StatusOK, "Conv.LargeBatch")
+	if got := reader.Get(second).Want(http.StatusOK).URL.String(); got != w.page+"/view/ci-7.log?from=3" {
+		t.Errorf("the second tab came back to %s", got)
+	}
+	reader.Get(first).Want(http.StatusBadRequest)
+	w.clock.Advance(time.Hour)
+	reader.Get(late).Want(http.StatusBadRequest, "expired")
+
+	w.github.SignIn("")
+	webtest.NewClient(t).Get(w.page).Want(http.StatusForbidden, "declined")
+}
+
+func TestSignInReturnsOnlyToThisSite(t *testing.T) {
+	w, reader := newPrivate(t)
+	for _, back := range []string{"https://elsewhere.invalid", "//elsewhere.invalid", `/\elsewhere.invalid`, "@elsewhere.invalid", ".elsewhere.invalid", ""} {
+		callback := reader.StopAt(site.CallbackPath).Get(w.url + "/auth/login?return=" + url.QueryEscape(back)).Header.Get("Location")
+		if got := reader.StopAt("").Get(callback).Header.Get("Location"); !strings.HasPrefix(got, w.url+"/") {
+			t.Errorf("%q leads to %q", back, got)
+		}
+	}
+}
+
+func TestScriptsSendAToken(t *testing.T) {
+	w, script := newPrivate(t)
+	oauth := oauth2.Config{ClientID: w.config.ClientID, ClientSecret: w.config.ClientSecret, Endpoint: oauth2.Endpoint{
+		AuthURL: w.github.URL() + "/login/oauth/authorize", TokenURL: w.github.URL() + "/login/oauth/access_token",
+	}}
+	callback, err := url.Parse(script.StopAt("").Get(oauth.AuthCodeURL("s")).Header.Get("Location"))
+	webtest.Check(t, err)
+	token, err := oauth.Exchange(t.Context(), callback.Query().Get("code"))
+	webtest.Check(t, err)
+	script.Header.Set("Authorization", "Bearer "+token.AccessToken)
+	script.Get(w.page+".json").Want(http.StatusOK, "Conv.LargeBatch")
+	script.Header.Set("Authorization", "Bearer wrong")
+	script.Get(w.page+".json").Want(http.StatusUnauthorized, `"error"`)
+}
+
+func TestWithoutAClientSecretPrivatePagesSayWhatToSet(t *testing.T) {
+	w, reader := newPrivate(t)
+	w.config.ClientSecret = ""
+	w.restart()
+	for _, address := range append(w.everything(), w.url+"/auth/login", w.url+site.CallbackPath) {
+		reader.Get(address).Want(http.StatusForbidden, "RETRIAL_CLIENT_ID", "RETRIAL_CLIENT_SECRET", w.url+site.CallbackPath).Lacks("Conv")
+	}
+}
+
+func TestANameThatPassedToAnotherRepositoryOpensNothing(t *testing.T) {
+	w, reader := newPrivate(t)
+	w.inv.Repository.ID++
+	w.put(w.inv)
+	reader.Get(w.page).Want(http.StatusForbidden)
+	reader.Get(w.page + "/logs/ci-7.log").Want(http.StatusForbidden)
+}
+
+func TestPublicRepositories(t *testing.T) {
+	t.Parallel()
+	w, reader := newWorld(t), webtest.NewClient(t).StopAt("/auth")
+	repository, _ := w.repository("acme/kernels", false)
+	inv, page := w.investigate(repository, suite{}.dossier(0))
+	w.repository("acme/other", false)
+	reader.Get(w.url + "/r/acme/kernels?via=" + inv.Secret).Want(http.StatusOK)
+	reader.Get(w.url + "/r/acme/kernels").Want(http.StatusSeeOther)
+	reader.Get(w.url + "/r/acme/other?via=" + inv.Secret).Want(http.StatusSeeOther)
+
+	// On github.com the name is enough. Nothing below has a token, so nothing calls GitHub.
+	w.config.APIURL = ""
+	w.restart()
+	reader.Get(w.url + "/r/ACME/kernels").Want(http.StatusOK)
+	repository.Private = true
+	w.remember(repository)
+	reader.Get(w.url + "/r/acme/kernels").Want(http.StatusSeeOther)
+	reader.Get(page).Want(http.StatusSeeOther)
+}

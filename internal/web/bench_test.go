@@ -1,0 +1,35 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// BenchmarkHistory draws each page with ten times the history of the size before it.
+func BenchmarkHistory(b *testing.B) {
+	for _, page := range []string{"repository", "test", "investigation"} {
+		for _, findings := range []int{100, 1000, 10000} {
+			b.Run(fmt.Sprintf("%s/findings=%d", page, findings), func(b *testing.B) {
+				w := newWorld(b)
+				repository, _ := w.repository("acme/kernels", false)
+				inv, address := w.investigate(repository, finished())
+				w.chronicle(repository, suite{}, findings, inv.Key)
+				request := httptest.NewRequest(http.MethodGet, map[string]string{
+					"repository":    "/r/acme/kernels",
+					"test":          "/r/acme/kernels/tests/" + ledger.TestID(suite{}.test(victim)),
+					"investigation": address,
+				}[page]+"?via="+inv.Secret, nil)
+				for b.Loop() {
+					answer := httptest.NewRecorder()
+					if w.router.ServeHTTP(answer, request); answer.Code != http.StatusOK {
+						b.Fatal(answer.Code)
+					}
+				}
+			})
+		}
+	}
+}
