@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"syscall"
 	"testing"
 
 	"github.com/retrial-ci/retrial/internal/store/ledger"
+	"github.com/retrial-ci/retrial/internal/web/internal/webtest"
 )
 
 // BenchmarkHistory draws each page with ten times the history of the size before it.
@@ -23,13 +25,22 @@ func BenchmarkHistory(b *testing.B) {
 					"test":          "/r/acme/kernels/tests/" + ledger.TestID(suite{}.test(victim)),
 					"investigation": address,
 				}[page]+"?via="+inv.Secret, nil)
+				before := cpuTime(b)
 				for b.Loop() {
 					answer := httptest.NewRecorder()
 					if w.router.ServeHTTP(answer, request); answer.Code != http.StatusOK {
 						b.Fatal(answer.Code)
 					}
 				}
+				b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/op")
 			})
 		}
 	}
+}
+
+// cpuTime does not grow with the machine's load, as the wall clock does.
+func cpuTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	webtest.Check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return usage.Utime.Nano() + usage.Stime.Nano()
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	pastPerPage = 20
+	pastPerPage = 10
 	// maxHosts bounds the table of hosts, since each single-use runner has a name of its own.
 	maxHosts = 20
 )
