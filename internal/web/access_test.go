@@ -173,8 +173,12 @@ func TestPublicRepositories(t *testing.T) {
 	w.config.APIURL = ""
 	w.restart()
 	reader.Get(w.url + "/r/ACME/kernels").Want(http.StatusOK)
-	repository.Private = true
-	w.remember(repository)
-	reader.Get(w.url + "/r/acme/kernels").Want(http.StatusSeeOther)
-	reader.Get(page).Want(http.StatusSeeOther)
+	for _, key := range []string{"acme/kernels", repository.Key()} {
+		w.remember(repository)
+		hidden := repository
+		hidden.Private = true
+		webtest.Check(t, w.ledger.Repositories.Put(t.Context(), key, hidden))
+		reader.Get(w.url + "/r/acme/kernels").Want(http.StatusSeeOther)
+		reader.Get(page).Want(http.StatusSeeOther)
+	}
 }

@@ -96,7 +96,7 @@ func (v *finding) draw(f file) {
 		}
 	}
 	if v.Verdict == classifier.OrderDependent {
-		v.Hunt = chart.NewSearch(trials, v.Culprits)
+		v.Hunt, v.Search = chart.NewSearch(trials, v.Culprits), slices.Compact(slices.Clone(v.Search))
 	}
 	for _, check := range f.Dossier.Case.Checks {
 		failedHere := slices.ContainsFunc(v.Checks, func(link evidence.CheckLink) bool { return link.ID == check.ID })

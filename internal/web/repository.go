@@ -35,7 +35,11 @@ func (p *Pages) openRepository(c *gin.Context, name string) (ledger.Repository, 
 	if err != nil {
 		return repository, links{}, err
 	}
-	open := repository.ID != 0 && !repository.Private
+	private, err := p.isPrivate(ctx, repository)
+	if err != nil {
+		return repository, links{}, err
+	}
+	open := repository.ID != 0 && !private
 	if open && !p.github.IsPublic() {
 		// An enterprise's public repositories are not the world's, so a name alone opens nothing.
 		inv, err := p.ledger.BySecret(ctx, via)

@@ -78,12 +78,18 @@ func (p *Pages) openInvestigation(c *gin.Context, secret string) (ledger.Investi
 	if err != nil {
 		return inv, err
 	}
-	// The repository may have become private since.
-	latest, err := p.ledger.Repositories.Find(c.Request.Context(), ledger.NameKey(inv.Repository.Name))
-	if err == nil && (inv.Repository.Private || latest.Private) {
+	private, err := p.isPrivate(c.Request.Context(), inv.Repository)
+	if err == nil && private {
 		err = p.admit(c, inv.Repository)
 	}
 	return inv, err
+}
+
+// isPrivate also says whether a repository has become private since it was seen, under this name or another.
+func (p *Pages) isPrivate(ctx context.Context, seen ledger.Repository) (bool, error) {
+	byName, nameErr := p.ledger.Repositories.Find(ctx, ledger.NameKey(seen.Name))
+	byID, idErr := p.ledger.Repositories.Find(ctx, seen.Key())
+	return seen.Private || byName.Private || byID.Private, errors.Join(nameErr, idErr)
 }
 
 func (p *Pages) admit(c *gin.Context, repository ledger.Repository) error {
