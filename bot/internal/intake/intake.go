@@ -15,6 +15,7 @@ import (
 
 	"github.com/retrial-ci/retrial/bot/internal/core"
 	"github.com/retrial-ci/retrial/bot/internal/hub"
+	"github.com/retrial-ci/retrial/bot/internal/infer"
 	"github.com/retrial-ci/retrial/bot/internal/joblog"
 	"github.com/retrial-ci/retrial/bot/internal/memo"
 	"github.com/retrial-ci/retrial/bot/internal/schedule"
@@ -30,6 +31,7 @@ const minHang = 5 * time.Minute
 type Intake struct {
 	*core.Core
 	scheduler *schedule.Scheduler
+	inferrer  *infer.Inferrer
 
 	handled     *memo.Cache[struct{}]
 	runs        *memo.Cache[*hub.Run]
@@ -44,7 +46,7 @@ type Intake struct {
 // New returns an Intake.
 func New(c *core.Core, scheduler *schedule.Scheduler) *Intake {
 	return &Intake{
-		Core: c, scheduler: scheduler,
+		Core: c, scheduler: scheduler, inferrer: infer.New(c.Clock),
 		handled:     memo.New[struct{}](c.Clock, 2048),
 		runs:        memo.New[*hub.Run](c.Clock, 128),
 		settings:    memo.New[Settings](c.Clock, 64),

@@ -82,19 +82,6 @@ func (in *Intake) findRecipe(ctx context.Context, e *Examined) error {
 	return nil
 }
 
-// inferRecipe is asked when no job in retrial.yml matches a check. It returns
-// either a recipe or a notice. A recipe from here is the tested commit's code.
-func (in *Intake) inferRecipe(_ context.Context, e *Examined) (config.Job, *ledger.Notice, error) {
-	stem, _, matrix := strings.Cut(e.Name, " (")
-	if matrix {
-		stem += " (*"
-	}
-	draft := config.Job{Match: stem, Test: cmp.Or(strings.TrimSpace(e.step().Script), "make test")}
-	text := fmt.Sprintf("Tests failed, but no job in `%s` matches the check, so they were not rerun. Commit this on %s, with a `setup` that builds the tests, then comment `/retest-isolated`.",
-		config.Paths()[0], e.Repository.DefaultBranch)
-	return config.Job{}, &ledger.Notice{Text: text, Code: core.Clip(string(config.Marshal(draft)), 2000)}, nil
-}
-
 // unsupportedSystem names the operating system of a job that runners cannot repeat.
 func unsupportedSystem(labels []string) string {
 	for _, label := range labels {

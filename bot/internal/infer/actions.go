@@ -1,0 +1,104 @@
+package infer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/internal/config"
+)
+
+const checkoutAction = "actions/checkout"
+
+var (
+	// harmless matches the actions that leave nothing for a later step but speed: caches, uploads, reports and housekeeping.
+	harmless = regexp.MustCompile(`^(actions/(cache(/.*)?|upload-.*)|[^/]+/(rust-cache|cache|ccache-action|sccache-action)|codecov/.*|coverallsapp/.*|` +
+		`step-security/harden-runner|styfle/cancel-workflow-action|dorny/(paths-filter|test-reporter)|tj-actions/changed-files|` +
+		`.*/(free-disk-space|maximize-build-space|action-junit-report|publish-unit-test-result-action|get-pr-info|.*problem-matchers?))$`)
+	// toolchain matches the actions that put a tool on the PATH.
+	toolchain = regexp.MustCompile(`^([^/]+/(setup-[\w.-]+|[\w.-]*toolchain|cuda-toolkit|get-cmake|actions-setup-cmake|gha-setup-ninja|install-llvm-action)|` +
+		`taiki-e/install-action|pnpm/action-setup)$`)
+)
+
+// action does what a step's action did, or says why not.
+func (r *recipe) action(s step) {
+	name, with := s.action(), s.logged.With
+	switch {
+	case s.opened:
+		r.vars.inputs[s.folder] = with
+	case name == checkoutAction:
+		r.checkOut(s)
+	case name == "actions/download-artifact":
+		r.download(s)
+	case strings.HasPrefix(name, "."), strings.HasPrefix(name, "docker:"):
+		r.refuse("the action %s cannot be replayed", code(name))
+	case harmless.MatchString(name):
+	case toolchain.MatchString(name) && with["environment-file"]+with["create-args"]+with["activate-environment"] == "":
+		r.differ("toolchain: CI's came from %s%s, and the rerun has the runner's own", name, version(s))
+	default:
+		r.refuse("the action %s cannot be replayed", code(name))
+	}
+}
+
+// version returns the version that a toolchain's action was asked for, in brackets.
+func version(s step) string {
+	for _, input := range slices.Sorted(maps.Keys(s.With)) {
+		if value := s.logged.With[input]; value != "" && (strings.HasSuffix(input, "version") || input == "toolchain" || input == "cuda") {
+			return " (" + strings.Trim(code(value), "`") + ")"
+		}
+	}
+	return ""
+}
+
+func (r *recipe) ownCheckout(s step) bool {
+	other := s.logged.With["repository"]
+	return s.With["repository"] == "" || strings.EqualFold(other, r.Workflow.Repository)
+}
+
+func (r *recipe) checkOut(s step) {
+	with := s.logged.With
+	if !r.ownCheckout(s) {
+		r.refuse("the job also checks out %s", code(cmp.Or(with["repository"], s.With["repository"])))
+		return
+	}
+	if _, checkout := splitWorkspace(r.Log.Workspace, with["path"]); r.checkedOut && (checkout != r.checkout || with["ref"] != r.ref) {
+		r.refuse("the job checks the repository out twice")
+	}
+	r.checkedOut, r.ref = true, with["ref"]
+	input := func(name string) string {
+		written, _ := r.known.fill(s.With[name])
+		if expression.MatchString(written) || written == "" {
+			written = with[name]
+		}
+		return strings.ToLower(written)
+	}
+	r.job.Submodules = r.job.Submodules || input("submodules") == "true" || input("submodules") == "recursive"
+	r.job.LFS = r.job.LFS || input("lfs") == "true"
+	r.job.FullHistory = r.job.FullHistory || input("fetch-depth") != "" && input("fetch-depth") != "1" || input("fetch-tags") == "true"
+}
+
+func (r *recipe) download(s step) {
+	with := s.logged.With
+	if with["name"] == "" || s.With["run-id"] != "" || s.With["repository"] != "" {
+		r.refuse("%s does not download one named artifact of this run", s.label())
+		return
+	}
+	dir := r.relative(with["path"])
+	inside, ok := below(r.checkout, dir)
+	// Artifacts are unpacked before the set-up, whose earlier steps may expect the folder not to be there.
+	if ok && !slices.ContainsFunc(r.scripts, func(earlier script) bool { return earlier.removes() || earlier.runs("mkdir") }) {
+		r.job.Artifacts = append(r.job.Artifacts, config.Artifact{Name: with["name"], Path: strings.TrimPrefix(path.Clean("/"+inside), "/")})
+		return
+	}
+	stage := fmt.Sprint(".retrial-artifact-", len(r.job.Artifacts)+1)
+	r.job.Artifacts, r.staged = append(r.job.Artifacts, config.Artifact{Name: with["name"], Path: stage}), append(r.staged, stage)
+	place := r.place(dir)
+	if rest, home := strings.CutPrefix(dir+"/", "~/"); home {
+		place = `"$HOME"/` + quote(rest)
+	}
+	r.add(fmt.Sprintf("mkdir -p %s\ncp -a \"$HOME\"/%s/. %[1]s", place, stage))
+}

@@ -1,0 +1,153 @@
+package infer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	// maxDepth bounds the nesting of reusable workflows and of composite actions.
+	maxDepth      = 10
+	maxCandidates = 64
+)
+
+// job is a job of a workflow file that may be the check.
+type job struct {
+	jobSpec
+	workflow *document
+	// id holds the ids of the job's callers too.
+	id string
+	// pattern matches the job's checks, whatever their matrix, and varies says that there is a matrix.
+	pattern string
+	varies  bool
+	known   scope
+	// unreadable names the reusable workflow in which the job would be.
+	unreadable string
+}
+
+// locate finds the check's job and what its steps did, or else says why it cannot.
+func (l *library) locate(ctx context.Context) (job, []step, string) {
+	workflow := l.open(ctx, l.Workflow)
+	if workflow == nil {
+		return job{}, nil, fmt.Sprintf("the workflow file %s cannot be read", code(l.Workflow.Path))
+	}
+	var (
+		best     job
+		bestPlan []step
+		bestFit  int
+	)
+	problem := fmt.Sprintf("no job in %s has the check's name and the steps in its log", code(l.Workflow.Path))
+	for _, candidate := range l.candidates(ctx, l.Workflow, l.Name, job{}) {
+		if candidate.unreadable != "" {
+			problem = fmt.Sprintf("the reusable workflow %s cannot be read", code(candidate.unreadable))
+			continue
+		}
+		plan, fit := align(l.steps(ctx, candidate), l.Input)
+		// Of two jobs with the same steps, the one that spells more of the name out is meant.
+		if fit > bestFit || fit > 0 && fit == bestFit && len(candidate.pattern) > len(best.pattern) {
+			best, bestPlan, bestFit = candidate, plan, fit
+		}
+	}
+	if bestFit == 0 {
+		return job{}, nil, problem
+	}
+	return best, bestPlan, ""
+}
+
+// candidates returns the jobs of a file that may have the name. A job of a reusable workflow is named "caller / job".
+func (l *library) candidates(ctx context.Context, file File, name string, caller job) []job {
+	workflow := l.open(ctx, file)
+	if workflow == nil || strings.Count(caller.id, "/") > maxDepth {
+		caller.unreadable = cmp.Or(caller.Uses, file.Path)
+		return []job{caller}
+	}
+	var found []job
+	for _, id := range slices.Sorted(maps.Keys(workflow.Jobs)) {
+		spec := workflow.Jobs[id]
+		for own, inner := range splits(name, spec.Uses != "") {
+			j, named := newJob(workflow, id, own, caller)
+			if l.tried++; !named || l.tried > maxTried || len(found) >= maxCandidates {
+				continue
+			}
+			if spec.Uses == "" {
+				found = append(found, j)
+			} else {
+				found = append(found, l.candidates(ctx, called(file, spec.Uses), inner, j)...)
+			}
+		}
+		if l.tried > maxTried {
+			break
+		}
+	}
+	return found
+}
+
+// maxTried bounds the search through workflows that call each other.
+const maxTried = 5000
+
+// splits yields the ways to share a name between a job and the one that it calls.
+func splits(name string, calls bool) func(func(own, inner string) bool) {
+	const separator = " / "
+	return func(yield func(string, string) bool) {
+		if !calls {
+			yield(name, "")
+			return
+		}
+		parts := strings.Split(name, separator)
+		for i := 1; i < len(parts); i++ {
+			if !yield(strings.Join(parts[:i], separator), strings.Join(parts[i:], separator)) {
+				return
+			}
+		}
+	}
+}
+
+func newJob(workflow *document, id, name string, caller job) (job, bool) {
+	spec := workflow.Jobs[id]
+	j := job{jobSpec: spec, workflow: workflow, id: caller.id + "/" + id, varies: caller.varies || spec.Strategy.Matrix.present, known: scope{}}
+	for input, source := range caller.With {
+		if value, complete := caller.known.fill(source); complete {
+			j.known["inputs."+strings.ToLower(input)] = value
+		}
+	}
+	source, _ := j.known.fill(strings.TrimSpace(cmp.Or(spec.Name, id)))
+	shown := source
+	if spec.Strategy.Matrix.present && !newTemplate(shown).names(name) {
+		shown += " (${{ }})"
+	}
+	if !newTemplate(shown).names(name) {
+		return job{}, false
+	}
+	j.known.learn(source, name)
+	maps.Copy(j.known, spec.Strategy.Matrix.values(source, name))
+	j.pattern = expression.ReplaceAllString(strings.TrimSpace(cmp.Or(spec.Name, id))+shown[len(source):], "*")
+	if caller.id != "" {
+		j.pattern = caller.pattern + " / " + j.pattern
+	}
+	return j, true
+}
+
+// called returns the file of a reusable workflow.
+func called(from File, uses string) File {
+	if strings.HasPrefix(uses, "./") {
+		return File{from.Repository, path.Clean(uses), from.Ref}
+	}
+	name, ref, _ := strings.Cut(uses, "@")
+	owner, rest, _ := strings.Cut(name, "/")
+	repository, file, _ := strings.Cut(rest, "/")
+	return File{owner + "/" + repository, file, ref}
+}
+
+// enclosedOnDefaultBranch says whether the job has a container in the default branch's workflow too.
+func (l *library) enclosedOnDefaultBranch(ctx context.Context, j job) bool {
+	file := l.Workflow
+	file.Ref, l.tried = l.DefaultBranch, 0
+	return slices.ContainsFunc(l.candidates(ctx, file, l.Name, job{}), func(trusted job) bool {
+		return trusted.id == j.id && trusted.Container.Image != ""
+	})
+}
