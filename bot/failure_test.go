@@ -266,6 +266,27 @@ func TestLogsOfAPrivateRepositoryAreGuarded(t *testing.T) {
 	}
 }
 
+func TestARepositoryThatIsRenamedAndMadePrivateIsGuarded(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob, adjust: func(c *bot.Config) {
+		c.Guard = func(c *gin.Context, _ string) bool {
+			c.Status(http.StatusForbidden)
+			return false
+		}
+	}})
+	link := w.link(w.comment(w.failingPull()), ".log")
+	status, _, _ := w.get(link)
+	w.equal("status while public", status, http.StatusOK)
+
+	repository := w.investigations()[0].Repository
+	stored, err := w.ledger.Repositories.Get(t.Context(), repository.Key())
+	w.ok(err)
+	stored.Name, stored.Private = "acme/secret", true
+	w.ok(w.ledger.Repositories.Put(t.Context(), repository.Key(), stored))
+	status, _, _ = w.get(link)
+	w.equal("status once private", status, http.StatusForbidden)
+}
+
 func TestNewNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	s, logs := storetest.Bolt(t, clockwork.NewRealClock()), storetest.Folder(t)

@@ -162,7 +162,7 @@ func (w *world) settle() { w.Helper(); w.settleWithin(100 * time.Millisecond) }
 // settleWithin also moves the clock on to each piece of work that is put off for less than the horizon.
 func (w *world) settleWithin(horizon time.Duration) {
 	w.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(4 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.Fatal("the bot never came to rest")
 		}

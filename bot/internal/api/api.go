@@ -21,7 +21,6 @@ import (
 	"github.com/retrial-ci/retrial/bot/internal/schedule"
 	"github.com/retrial-ci/retrial/internal/protocol"
 	"github.com/retrial-ci/retrial/internal/store"
-	"github.com/retrial-ci/retrial/internal/store/ledger"
 )
 
 const (
@@ -202,7 +201,7 @@ func (a *API) log(c *gin.Context) error {
 		return err
 	}
 	// The repository may have become private since the investigation began.
-	latest, err := a.Ledger.Repositories.Find(ctx, ledger.NameKey(inv.Repository.Name))
+	latest, err := a.Ledger.Repositories.Find(ctx, inv.Repository.Key())
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,9 @@ func (in *Intake) observe(ctx context.Context, repository ledger.Repository, key
 	if err == nil && moved {
 		err = in.review(ctx, thread)
 	}
-	return thread, errors.Join(err, ensure(ctx, in.Ledger.Repositories, ledger.NameKey(repository.Name), repository))
+	return thread, errors.Join(err,
+		ensure(ctx, in.Ledger.Repositories, repository.Key(), repository),
+		ensure(ctx, in.Ledger.Repositories, ledger.NameKey(repository.Name), repository))
 }
 
 // review has each of a thread's unfinished investigations ask whether it is still wanted.

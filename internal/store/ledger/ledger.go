@@ -28,7 +28,7 @@ type Ledger struct {
 	// Threads are keyed by PullKey or CommitKey, and Commits by CommitKey.
 	Threads Table[Thread]
 	Commits Table[Commit]
-	// Repositories are keyed by NameKey.
+	// Repositories are keyed by Repository.Key, which has the latest word, and by the NameKey of each name they have had.
 	Repositories Table[Repository]
 	// Histories and Usage are keyed by Repository.Key, and Tests by TestKey.
 	Histories Table[History]
