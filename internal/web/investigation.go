@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -128,6 +129,16 @@ func (p *Pages) investigation(c *gin.Context) error {
 		Trail: []layout.Link{{Text: f.Repository.Name, URL: f.History("")}, {Text: "Investigation"}},
 		Live:  f.status() != report.Done && f.State != ledger.Held,
 	})
+	return nil
+}
+
+// Environment is that of the first trial that recorded one, sorted. The JSON twin has every trial's.
+func (f file) Environment() []string {
+	for _, record := range f.Summary.Trials {
+		if commands := record.Trial.Commands; len(commands) > 0 && len(commands[0].Env) > 0 {
+			return slices.Sorted(slices.Values(commands[0].Env))
+		}
+	}
 	return nil
 }
 

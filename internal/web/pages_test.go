@@ -49,7 +49,7 @@ func TestInvestigation(t *testing.T) {
 
 	page := reader.Get(address).Want(http.StatusOK,
 		"Introduced by this change", "40 GiB left held", "The line marks <code>Pool.GrowsOnDemand</code>",
-		"<polygon", "EPYC 9354", "CUDA_MODULE_LOADING=LAZY").Lacks("http-equiv")
+		"<polygon", "EPYC 9354", "CUDA_MODULE_LOADING=LAZY", "TZ=UTC").Lacks("http-equiv")
 	if policy := page.Header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
 	}

@@ -224,7 +224,8 @@ func (s suite) dossier(limit int) protocol.Dossier {
 			names = append(names, test.Name)
 		}
 		trial.Reproduce = "build/kernel_tests --gtest_filter=" + strings.Join(names, ":")
-		trial.Commands, trial.GPUs = []framework.Command{{Args: strings.Fields(trial.Reproduce)}}, []protocol.GPUUsage{s.usage(card, tests)}
+		trial.Commands = []framework.Command{{Args: strings.Fields(trial.Reproduce), Env: []string{"TZ=UTC" + s.suffix}}}
+		trial.GPUs = []protocol.GPUUsage{s.usage(card, tests)}
 		docket.Add(protocol.Record{ID: fmt.Sprint(n), Time: today, Runner: runner, Log: fmt.Sprintf("trial-%03d.log", n), Trial: &trial})
 	}
 	return docket.Dossier()
