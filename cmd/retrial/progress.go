@@ -70,9 +70,13 @@ func (p *progress) draw() {
 func (p *progress) doing(activity string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// A test's name is hostile data, and may hold escape codes.
-	p.activity, p.since = strings.Join(strings.FieldsFunc(activity, unicode.IsControl), " "), time.Now()
+	p.activity, p.since = plainLine(activity), time.Now()
 	p.draw()
+}
+
+// plainLine takes the control characters out of text from tests, which could drive a terminal.
+func plainLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
 func (p *progress) done(record protocol.Record) {

@@ -98,7 +98,11 @@ func (c *triageCommand) write(result rerun.TriageResult, summary evidence.Summar
 	if c.JSON == standardStream || c.Markdown == standardStream {
 		text = os.Stderr
 	}
-	err = errors.Join(err, report.Text(text, r, wantsColour(text)))
+	if len(summary.Findings) == 0 {
+		fmt.Fprintln(text, plainLine(result.Note))
+	} else {
+		err = errors.Join(err, report.Text(text, r, wantsColour(text)))
+	}
 	fmt.Fprintln(text, "Logs:", result.Out)
 	return err
 }

@@ -158,9 +158,20 @@ func (j *job) runFirst(ctx context.Context, l *loop.Loop, c *protocol.Case) (*pr
 	}
 	switch {
 	case reading.Failed:
-		return trial, "The command failed, but its output shows no failed test. If its framework is not one that Retrial knows, describe it under `driver` in .github/retrial.yml.", nil
+		return trial, "The command failed, but its output shows no failed test. " + lastWords(filepath.Join(j.Out, loop.FirstLog)) +
+			"If its framework is not one that Retrial knows, describe it under `driver` in .github/retrial.yml.", nil
 	case !ran:
 		return trial, "The command succeeded, but its output shows no test.", nil
 	}
 	return trial, "No test failed.", nil
+}
+
+// lastWords quotes the last line of a log, as a sentence with a space after it.
+func lastWords(log string) string {
+	content, _ := os.ReadFile(log) // without the log there is nothing to quote
+	lines := strings.Split(strings.TrimSpace(string(content)), "\n")
+	if last := lines[len(lines)-1]; last != "" && !strings.HasPrefix(last, "[retrial] $") {
+		return fmt.Sprintf("%s ends with: %.200q. ", filepath.Base(log), last)
+	}
+	return ""
 }

@@ -34,7 +34,12 @@ func (j *job) Prepare(ctx context.Context, _ *protocol.Check, base bool, log str
 	}
 	if j.Sandbox {
 		layout.Home = filepath.Join(scratch, "home")
-		layout.Sandbox = site.Confine(j.Env, nil, []string{j.root, filepath.Join(j.root, ".git")})
+		// The base borrows the checkout's objects and tools. Nothing restores .git, so nothing may write it.
+		readable := filepath.Join(j.root, ".git")
+		if base {
+			readable = j.root
+		}
+		layout.Sandbox = site.Confine(j.Env, nil, []string{readable})
 		layout.Sandbox.Network = j.settings.Network
 		command.Env = site.WithHome(command.Env, layout.Home)
 	}
