@@ -23,6 +23,8 @@ type member struct {
 	index int
 	// checked says that its own trials agree with the group.
 	checked bool
+	// unexcused says that it has yet to be seen failing on the base, as the lead was.
+	unexcused bool
 }
 
 type agreement int
@@ -113,6 +115,9 @@ func (g *group) adopt(list []member) bool {
 	list = slices.DeleteFunc(list, func(m member) bool { return odd[m.index] })
 	if outcome == agrees && g.lead.finding.Cause == CausePolluter {
 		list, outcome = g.sift(list)
+	}
+	if f := &g.lead.finding; f.Verdict == Real && f.Origin == PreExisting {
+		list = g.excuse(list)
 	}
 	checked := slices.ContainsFunc(list, func(m member) bool { return m.checked })
 	if outcome == pending && !checked {
@@ -253,11 +258,49 @@ func (g *group) sift(list []member) ([]member, agreement) {
 	return list, untestable
 }
 
+// excuse runs the members together on the base commit, since a change can break
+// more tests in the way that one was broken before. Those that pass there, or are new, leave the group.
+func (g *group) excuse(list []member) []member {
+	var kept, unseen []member
+	anyNew := false
+	for _, m := range list {
+		onBase := func(match func(sighting) bool) bool {
+			return slices.ContainsFunc(m.seen, func(s sighting) bool { return s.Base && len(s.Flip) == 0 && match(s) })
+		}
+		switch {
+		case onBase(func(s sighting) bool { return s.failed && m.familiar(s.signature) }):
+			kept = append(kept, m)
+		case onBase(func(s sighting) bool { return s.own && s.Absent }):
+			anyNew = true
+		case !onBase(func(s sighting) bool { return s.ran() }):
+			m.unexcused = true
+			unseen = append(unseen, m)
+		}
+	}
+	if len(unseen) == 0 || anyNew {
+		return kept
+	}
+	var tests []TestID
+	for _, m := range unseen {
+		tests = append(tests, m.Test)
+	}
+	last := unseen[len(unseen)-1]
+	p := last.after(last.distinct(tests)...)
+	if p.Base = true; g.HasBase && last.wish == nil && last.reachable(last.Failure, p.Host) && last.want(p) {
+		last.wish.stage = stageOrigin
+		g.wishes = append(g.wishes, last.wish)
+	}
+	return append(kept, unseen...)
+}
+
 // inherit gives a member the lead's finding, with its own counts.
 func (g *group) inherit(m member, settled bool) {
 	f := g.lead.finding
 	f.Alone, f.Suite, f.Base, f.Search = m.finding.Alone, m.finding.Suite, Tally{}, nil
 	f.Inferred, f.Settled = true, f.Settled && settled
+	if m.unexcused {
+		f.Origin = OriginUnknown
+	}
 	if !m.checked {
 		f.Confidence = min(f.Confidence, 0.95)
 	}

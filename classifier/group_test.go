@@ -166,3 +166,25 @@ func TestBrokenMainTakesOneConfirmingTrial(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldFailureDoesNotExcuseNewOnesWithItsMessage(t *testing.T) {
+	for _, old := range []c.TestID{1, 8, 15, 16} {
+		w := newWorld(1)
+		w.Evidence.HasBase = true
+		for i := range c.TestID(16) {
+			w.Fail(i, sim.Signature, sim.When(func(m *sim.Moment) bool { return i < old || !m.Base }))
+		}
+		for i, f := range w.Finish() {
+			want := c.Introduced
+			if c.TestID(i) < old {
+				want = c.PreExisting
+			}
+			if f.Verdict != c.Real || f.Origin != want {
+				t.Errorf("with %d old failures, test %d is %s and %s, want %s", old, i, describe(f), f.Origin, want)
+			}
+		}
+		if trials := len(w.Evidence.Trials); trials > 40 {
+			t.Errorf("with %d old failures: %d trials", old, trials)
+		}
+	}
+}
