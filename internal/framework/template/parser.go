@@ -106,11 +106,15 @@ func (p *parser) record(id string, outcome classifier.Outcome, line []byte) {
 }
 
 // failure takes its message from the last line of output that looks like an error.
+// Without one, the last line of all still keeps failures with different causes apart.
 func (p *parser) failure(id, line string) *framework.Failure {
 	output := p.output.String()
 	report := framework.Report{Message: line, Key: strings.ReplaceAll(line, id, "#"), Excerpt: output + "\n" + line}
 	if found := errorLine.FindAllString(output, -1); found != nil {
 		report.Message, report.Key = found[len(found)-1], ""
+	} else if said := strings.TrimSpace(output); said != "" {
+		report.Message = said[strings.LastIndexByte(said, '\n')+1:]
+		report.Key = strings.ReplaceAll(report.Message, id, "#")
 	}
 	return framework.NewFailure(report)
 }

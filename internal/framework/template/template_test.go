@@ -129,3 +129,15 @@ func FuzzParser(f *testing.F) {
 		}
 	})
 }
+
+func TestFailuresWithoutAnErrorLineAreToldApartByTheirOutput(t *testing.T) {
+	lines, _ := NewParser(byLines())
+	for i, line := range []string{"no rates", "BAD one", "wrong sum", "BAD two", "no rates", "BAD three"} {
+		lines.Line(i+1, []byte(line))
+	}
+	failed := lines.End(framework.Crash)[0].Failed()
+	one, two, three := failed[0].Failure, failed[1].Failure, failed[2].Failure
+	if one.Message != "no rates" || one.Signature == two.Signature || one.Signature != three.Signature {
+		t.Errorf("got %+v, %+v and %+v", one, two, three)
+	}
+}
