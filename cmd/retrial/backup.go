@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -17,8 +16,9 @@ type exportCommand struct {
 }
 
 func (c exportCommand) Run(ctx context.Context) error {
-	if _, err := os.Stat(c.Storage.DataDir); err != nil && c.Storage.RedisURL == "" {
-		return fmt.Errorf("there is no store to export: %w", err)
+	// A mistaken setting must not replace a good backup with an empty one.
+	if err := server.Storage(c.Storage).Exists(); err != nil {
+		return err
 	}
 	stores, err := server.Storage(c.Storage).Open(ctx, logFlags{}.logger())
 	if err != nil {

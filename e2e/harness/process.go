@@ -123,12 +123,18 @@ type Result struct {
 // Retrial runs a command to its end. It finds the first server and its data folder by their variables.
 func (w *World) Retrial(args ...string) Result {
 	w.tb.Helper()
+	return w.RetrialWith(nil, args...)
+}
+
+// RetrialWith is Retrial with further settings.
+func (w *World) RetrialWith(env []string, args ...string) Result {
+	w.tb.Helper()
 	ctx, cancel := context.WithTimeout(w.tb.Context(), patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, w.program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = w.dir, &stdout, &stderr
-	cmd.Env = environment("RETRIAL_SERVER="+w.Server.URL, "RETRIAL_DATA_DIR="+w.DataDir)
+	cmd.Env = append(environment("RETRIAL_SERVER="+w.Server.URL, "RETRIAL_DATA_DIR="+w.DataDir), env...)
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		w.tb.Fatal(err)
 	}

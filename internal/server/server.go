@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ type Server struct {
 	stopping atomic.Bool
 }
 
-// Open opens the stores and the listener. It calls nothing outside.
+// Open opens the stores and the listener. It does not call GitHub.
 func Open(ctx context.Context, config Config) (s *Server, err error) {
 	gin.SetMode(gin.ReleaseMode)
 	s = &Server{Config: config, registry: prometheus.NewRegistry(), started: make(chan *bot.Bot, 1)}
@@ -89,6 +90,9 @@ func (s *Server) open() (err error) {
 	}
 	if s.PublicURL == "" {
 		s.PublicURL = s.URL()
+	}
+	if s.RedisURL != "" && s.LogsURL == "" {
+		s.Logger.Warn("the store is in Redis and the logs are in the data folder: replicas must share that folder, or set RETRIAL_LOGS_URL")
 	}
 	if s.Bot.AdminToken == "" {
 		if s.Bot.AdminToken, err = ensureAdminToken(s.DataDir); err != nil {
@@ -186,7 +190,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.metrics != nil {
 		serve(s.metrics, s.metricsHandler())
 	}
-	s.Logger.Info("listening", "address", s.listener.Addr().String(), "public_url", s.PublicURL)
+	s.Logger.Info("listening", "address", s.listener.Addr().String(), "metrics", cmp.Or(s.metrics, s.listener).Addr().String(), "public_url", s.PublicURL)
 
 	// The bot stops first, which sends away the runners that hold a request open.
 	context.AfterFunc(ctx, func() { s.stopping.Store(true) })
