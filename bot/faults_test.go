@@ -89,6 +89,27 @@ func TestMissedDeliveriesAreRecovered(t *testing.T) {
 	w.equal("further requests", w.gh.Calls()["POST /app/hook/deliveries/{id}/attempts"], 0)
 }
 
+func TestMissedDeliveriesOutlastALongOutageOfTheHook(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob})
+	w.gh.DropDeliveries(true)
+	pull := w.failingPull()
+	search := func() {
+		w.pass(5 * time.Minute)
+		w.until(func() bool { return w.redeliveries() == w.gh.Calls()["POST /app/hook/deliveries/{id}/attempts"] })
+	}
+	for range 20 {
+		search()
+	}
+	before := w.redeliveries()
+	search()
+	w.equal("requests in one search", w.redeliveries()-before, 1)
+	w.gh.DropDeliveries(false)
+	search()
+	search()
+	w.until(func() bool { return len(pull.AppComments()) == 1 })
+}
+
 func (w *world) redeliveries() (n int) {
 	for _, delivery := range w.gh.Deliveries() {
 		if delivery.Redelivery {

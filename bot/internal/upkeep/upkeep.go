@@ -25,8 +25,10 @@ const (
 	deliveryMemory = 72 * time.Hour
 	listingLag     = 2 * time.Minute
 	maxDeliveries  = 100_000
-	// maxFailures stops the redelivery of an event that the hook keeps refusing.
-	maxFailures = 3
+	// maxFailures stops the redelivery of an event that keeps failing while others arrive.
+	maxFailures = 12
+	// latest is how many attempts in a row must have failed for the hook to count as out of reach.
+	latest = 10
 	// historyMemory is how long a test that no longer fails is remembered.
 	historyMemory = 400 * 24 * time.Hour
 )
@@ -93,22 +95,33 @@ func (u Upkeep) Recover(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	next := ledger.Recovery{Since: now.Add(-listingLag)}
-	for _, delivery := range missed(deliveries) {
-		if next.Failures == nil {
-			next.Failures = map[string]int{}
-		}
+	next, wanted := ledger.Recovery{Since: now.Add(-listingLag), Failures: map[string]int{}}, missed(deliveries)
+	// While nothing reaches the hook, one delivery tries the way, and the rest keep their turns.
+	if len(progress.Failures) > 0 && len(wanted) > 0 && !slices.ContainsFunc(deliveries[:min(len(deliveries), latest)], acknowledged) {
+		log.Warn("GitHub's deliveries do not reach the webhook", "missed", len(wanted))
+		return u.redeliver(ctx, log, wanted[len(wanted)-1])
+	}
+	for _, delivery := range wanted {
 		guid := delivery.GetGUID()
 		if next.Failures[guid] = progress.Failures[guid] + 1; next.Failures[guid] > maxFailures {
 			continue
 		}
-		if err := u.GitHub.Redeliver(ctx, delivery.GetID()); err != nil && !hub.Refused(err) {
+		if err := u.redeliver(ctx, log, delivery); err != nil {
 			return err
 		}
-		log.Info("missed delivery asked for", "delivery", guid, "event", delivery.GetEvent())
 	}
 	return u.Ledger.Recovery.Put(ctx, ledger.Only, next)
 }
+
+func (u Upkeep) redeliver(ctx context.Context, log *slog.Logger, delivery *github.HookDelivery) error {
+	if err := u.GitHub.Redeliver(ctx, delivery.GetID()); err != nil && !hub.Refused(err) {
+		return err
+	}
+	log.Info("missed delivery asked for", "delivery", delivery.GetGUID(), "event", delivery.GetEvent())
+	return nil
+}
+
+func acknowledged(attempt *github.HookDelivery) bool { return attempt.GetStatusCode()/100 == 2 }
 
 // missed returns one attempt of each wanted delivery of which no attempt was acknowledged, oldest first.
 func missed(attempts []*github.HookDelivery) []*github.HookDelivery {
@@ -116,7 +129,7 @@ func missed(attempts []*github.HookDelivery) []*github.HookDelivery {
 	for _, attempt := range attempts {
 		status := attempt.GetStatusCode()
 		// Sending it again will not make a payload smaller or better formed.
-		if status/100 == 2 || status == http.StatusRequestEntityTooLarge || status == http.StatusBadRequest {
+		if acknowledged(attempt) || status == http.StatusRequestEntityTooLarge || status == http.StatusBadRequest {
 			settled[attempt.GetGUID()] = true
 		}
 	}
