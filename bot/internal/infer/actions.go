@@ -35,13 +35,19 @@ func (r *recipe) action(s step) {
 	case name == "actions/download-artifact":
 		r.download(s)
 	case strings.HasPrefix(name, "."), strings.HasPrefix(name, "docker:"):
-		r.refuse("the action %s cannot be replayed", code(name))
+		r.leaveGap(name)
 	case harmless.MatchString(name):
 	case toolchain.MatchString(name) && with["environment-file"]+with["create-args"]+with["activate-environment"] == "":
 		r.differ("toolchain: CI's came from %s%s, and the rerun has the runner's own", name, version(s))
 	default:
-		r.refuse("the action %s cannot be replayed", code(name))
+		r.leaveGap(name)
 	}
+}
+
+// leaveGap refuses an action, and marks its place in the draft.
+func (r *recipe) leaveGap(action string) {
+	r.refuse("the action %s cannot be replayed", code(action))
+	r.add("# Do here what " + code(action) + " does.")
 }
 
 // version returns the version that a toolchain's action was asked for, in brackets.

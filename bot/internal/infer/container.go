@@ -1,7 +1,6 @@
 package infer
 
 import (
-	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -13,12 +12,10 @@ func (r *recipe) enclose(j job, trusted func() bool) {
 	if len(j.Services) > 0 {
 		r.refuse("the job has services (%s), which reruns do not start", code(strings.Join(slices.Sorted(maps.Keys(j.Services)), ", ")))
 	}
+	// The log names the first image that was pulled, which may be a service's.
 	image, complete := r.known.fill(j.Container.Image)
-	if !complete || image != "" && len(j.Services) == 0 {
-		image = cmp.Or(r.Log.Image, image)
-		if !complete && r.Log.Image == "" {
-			return // the expression was empty
-		}
+	if !complete {
+		image = r.Log.Image
 	}
 	if image == "" {
 		return
@@ -32,14 +29,26 @@ func (r *recipe) enclose(j job, trusted func() bool) {
 	case !trusted():
 		r.refuse("a container would take reruns out of the sandbox, and the job has none on %s", code(r.DefaultBranch))
 	}
-	if len(j.Container.Volumes) > 0 || mountOption.MatchString(j.Container.Options) {
+	options := envOption.ReplaceAllString(j.Container.Options, "")
+	if len(j.Container.Volumes) > 0 || mountOption.MatchString(options) {
 		r.differ("container: CI mounted volumes, which the rerun lacks")
-	} else if rest := usualOption.ReplaceAllString(j.Container.Options, ""); strings.TrimSpace(rest) != "" {
+	} else if rest := usualOption.ReplaceAllString(options, ""); strings.TrimSpace(rest) != "" {
 		r.differ("container: CI started it with %s", code(rest))
 	}
 }
 
+// variables returns those that the container is started with.
+func (c container) variables() values {
+	all := values{}
+	for _, match := range envOption.FindAllStringSubmatch(c.Options, -1) {
+		all[match[1]] = strings.Trim(match[2], `"`)
+	}
+	maps.Copy(all, c.Env)
+	return all
+}
+
 var (
+	envOption   = regexp.MustCompile(`(?:^|\s)(?:-e|--env)[= ]+(\w+)=("[^"]*"|\$\{\{.*?\}\}|\S*)`)
 	mountOption = regexp.MustCompile(`(^|\s)(-v|--volume|--mount)\b`)
 	// usualOption matches what a runner's container has too.
 	usualOption = regexp.MustCompile(`--(gpus|runtime|shm-size)[= ]+("[^"]*"|\S+)|--(rm|init)\b`)

@@ -112,8 +112,8 @@ type library struct {
 	Input
 	cache *memo.Cache[*document]
 	seen  []File
-	// tried counts the jobs whose names were compared.
-	tried int
+	// compared counts the jobs whose names were compared with the check's, and named those that fit.
+	compared, named int
 	// err is the first failure to reach GitHub.
 	err error
 }

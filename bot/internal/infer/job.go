@@ -12,8 +12,11 @@ import (
 
 const (
 	// maxDepth bounds the nesting of reusable workflows and of composite actions.
-	maxDepth      = 10
-	maxCandidates = 64
+	maxDepth = 10
+	// These bound the work for one check: the jobs whose names are compared, those whose names fit, and the bytes of script that are searched.
+	maxCompared = 5000
+	maxNamed    = 100
+	maxSearched = 1 << 30
 )
 
 // job is a job of a workflow file that may be the check.
@@ -25,7 +28,9 @@ type job struct {
 	// pattern matches the job's checks, whatever their matrix, and varies says that there is a matrix.
 	pattern string
 	varies  bool
-	known   scope
+	// source is the job's name, with the expressions that are not its caller's inputs.
+	source string
+	known  scope
 	// unreadable names the reusable workflow in which the job would be.
 	unreadable string
 }
@@ -41,13 +46,21 @@ func (l *library) locate(ctx context.Context) (job, []step, string) {
 		bestPlan []step
 		bestFit  int
 	)
+	logged, searched := 0, 0
+	for _, s := range l.Log.Steps {
+		logged += len(s.Script) + 100
+	}
 	problem := fmt.Sprintf("no job in %s has the check's name and the steps in its log", code(l.Workflow.Path))
 	for _, candidate := range l.candidates(ctx, l.Workflow, l.Name, job{}) {
 		if candidate.unreadable != "" {
 			problem = fmt.Sprintf("the reusable workflow %s cannot be read", code(candidate.unreadable))
 			continue
 		}
-		plan, fit := align(l.steps(ctx, candidate), l.Input)
+		steps := l.steps(ctx, candidate)
+		if searched += len(steps) * logged; searched > maxSearched {
+			return job{}, nil, "the job's scripts are too long to replay"
+		}
+		plan, fit := align(steps, l.Input)
 		// Of two jobs with the same steps, the one that spells more of the name out is meant.
 		if fit > bestFit || fit > 0 && fit == bestFit && len(candidate.pattern) > len(best.pattern) {
 			best, bestPlan, bestFit = candidate, plan, fit
@@ -70,25 +83,24 @@ func (l *library) candidates(ctx context.Context, file File, name string, caller
 	for _, id := range slices.Sorted(maps.Keys(workflow.Jobs)) {
 		spec := workflow.Jobs[id]
 		for own, inner := range splits(name, spec.Uses != "") {
+			if l.compared++; l.compared > maxCompared || l.named >= maxNamed {
+				return found
+			}
 			j, named := newJob(workflow, id, own, caller)
-			if l.tried++; !named || l.tried > maxTried || len(found) >= maxCandidates {
+			if !named {
 				continue
 			}
+			l.named++
+			maps.Copy(j.known, spec.Strategy.Matrix.values(j.source, own))
 			if spec.Uses == "" {
 				found = append(found, j)
 			} else {
 				found = append(found, l.candidates(ctx, called(file, spec.Uses), inner, j)...)
 			}
 		}
-		if l.tried > maxTried {
-			break
-		}
 	}
 	return found
 }
-
-// maxTried bounds the search through workflows that call each other.
-const maxTried = 5000
 
 // splits yields the ways to share a name between a job and the one that it calls.
 func splits(name string, calls bool) func(func(own, inner string) bool) {
@@ -109,7 +121,7 @@ func splits(name string, calls bool) func(func(own, inner string) bool) {
 
 func newJob(workflow *document, id, name string, caller job) (job, bool) {
 	spec := workflow.Jobs[id]
-	j := job{jobSpec: spec, workflow: workflow, id: caller.id + "/" + id, varies: caller.varies || spec.Strategy.Matrix.present, known: scope{}}
+	j := job{jobSpec: spec, workflow: workflow, id: caller.id + "/" + id, varies: caller.varies || spec.Strategy.Matrix.present(), known: scope{}}
 	for input, source := range caller.With {
 		if value, complete := caller.known.fill(source); complete {
 			j.known["inputs."+strings.ToLower(input)] = value
@@ -117,14 +129,14 @@ func newJob(workflow *document, id, name string, caller job) (job, bool) {
 	}
 	source, _ := j.known.fill(strings.TrimSpace(cmp.Or(spec.Name, id)))
 	shown := source
-	if spec.Strategy.Matrix.present && !newTemplate(shown).names(name) {
+	if spec.Strategy.Matrix.present() && !newTemplate(shown).names(name) {
 		shown += " (${{ }})"
 	}
 	if !newTemplate(shown).names(name) {
 		return job{}, false
 	}
 	j.known.learn(source, name)
-	maps.Copy(j.known, spec.Strategy.Matrix.values(source, name))
+	j.source = source
 	j.pattern = expression.ReplaceAllString(strings.TrimSpace(cmp.Or(spec.Name, id))+shown[len(source):], "*")
 	if caller.id != "" {
 		j.pattern = caller.pattern + " / " + j.pattern
@@ -146,7 +158,7 @@ func called(from File, uses string) File {
 // enclosedOnDefaultBranch says whether the job has a container in the default branch's workflow too.
 func (l *library) enclosedOnDefaultBranch(ctx context.Context, j job) bool {
 	file := l.Workflow
-	file.Ref, l.tried = l.DefaultBranch, 0
+	file.Ref, l.compared, l.named = l.DefaultBranch, 0, 0
 	return slices.ContainsFunc(l.candidates(ctx, file, l.Name, job{}), func(trusted job) bool {
 		return trusted.id == j.id && trusted.Container.Image != ""
 	})

@@ -10,16 +10,20 @@ import (
 
 // Bounds on a matrix. GitHub runs 256 combinations, but counts them after `exclude`.
 const (
-	maxCombinations = 4096
+	maxCombinations = 2048
 	maxCells        = 64
 	maxNesting      = 3
 )
 
-// matrix holds the combinations that the workflow file spells out, excluded ones among them.
-type matrix struct {
-	present      bool
-	combinations []combination
+// matrix is a job's `strategy.matrix`, or holds nil.
+type matrix struct{ node *yaml.Node }
+
+func (m *matrix) UnmarshalYAML(node *yaml.Node) error {
+	m.node = node
+	return nil
 }
+
+func (m matrix) present() bool { return m.node != nil }
 
 type cell struct{ key, value string }
 
@@ -30,26 +34,36 @@ type combination struct {
 	added []cell
 }
 
-func (m *matrix) UnmarshalYAML(node *yaml.Node) error {
-	m.present = true
+// combinations returns those that the workflow file spells out, excluded ones among them.
+func (m matrix) combinations() []combination {
+	if !m.present() {
+		return nil
+	}
 	var includes []*yaml.Node
-	var product []combination
-	for key, list := range entries(node) {
+	var all []combination
+	for key, list := range entries(m.node) {
 		switch {
 		case key == "exclude":
-		case list.Kind != yaml.SequenceNode, len(list.Content)*max(len(product), 1) > maxCombinations:
+		case list.Kind != yaml.SequenceNode:
 			return nil // an expression makes it, so only the log can tell its values
 		case key == "include":
 			includes = list.Content
+		case len(list.Content)*max(len(all), 1) > maxCombinations || len(m.node.Content) > maxCells:
+			return nil
 		default:
-			product = multiply(product, key, list.Content)
+			all = multiply(all, key, list.Content)
 		}
 	}
-	m.combinations = product
-	for _, include := range includes {
-		m.include(len(product), flatten(nil, "matrix", include, 0))
+	originals := len(all)
+	if len(includes)*max(originals, 1) > maxCombinations {
+		return nil
 	}
-	return nil
+	for _, node := range includes {
+		if cells := flatten(nil, "matrix", node, 0); !extend(all[:originals], cells) {
+			all = append(all, combination{cells: cells})
+		}
+	}
+	return all
 }
 
 func multiply(product []combination, key string, options []*yaml.Node) []combination {
@@ -57,19 +71,20 @@ func multiply(product []combination, key string, options []*yaml.Node) []combina
 		product = []combination{{}}
 	}
 	var wider []combination
-	for _, c := range product {
-		for _, option := range options {
-			wider = append(wider, combination{cells: flatten(slices.Clone(c.cells), "matrix."+key, option, 1)})
+	for _, option := range options {
+		cells := flatten(nil, "matrix."+key, option, 1)
+		for _, c := range product {
+			joined := slices.Concat(c.cells, cells)
+			wider = append(wider, combination{cells: joined[:min(len(joined), maxCells)]})
 		}
 	}
 	return wider
 }
 
-// include extends each of the first combinations that it does not contradict, or else is one itself.
-func (m *matrix) include(originals int, cells []cell) {
-	extended := false
-	for i := range m.combinations[:originals] {
-		c := &m.combinations[i]
+// extend adds an entry of `include` to each combination that it does not contradict, and says whether there was one.
+func extend(combinations []combination, cells []cell) (extended bool) {
+	for i := range combinations {
+		c := &combinations[i]
 		contradicts := func(given cell) bool {
 			return slices.ContainsFunc(c.cells, func(own cell) bool { return own.key == given.key && own.value != given.value })
 		}
@@ -83,9 +98,7 @@ func (m *matrix) include(originals int, cells []cell) {
 			}
 		}
 	}
-	if !extended {
-		m.combinations = append(m.combinations, combination{cells: cells})
-	}
+	return extended
 }
 
 func flatten(cells []cell, key string, node *yaml.Node, depth int) []cell {
@@ -121,7 +134,7 @@ func entries(node *yaml.Node) func(func(string, *yaml.Node) bool) {
 // values returns what all the combinations with the given name agree on. source is the job's `name`, or its id.
 func (m matrix) values(source, name string) scope {
 	var agreed scope
-	for _, c := range m.combinations {
+	for _, c := range m.combinations() {
 		own := c.scope()
 		if !c.named(own, source, name) {
 			continue

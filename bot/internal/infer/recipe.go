@@ -60,6 +60,7 @@ func (s step) label() string {
 // build replays the plan, whose last step runs the tests.
 func (r *recipe) build(j job, plan []step) {
 	r.survey(j, plan)
+	r.setInherent()
 	test := plan[len(plan)-1]
 	for _, s := range plan[:len(plan)-1] {
 		if s.logged == nil {
@@ -120,16 +121,21 @@ func (r *recipe) replayIfCached(s step) {
 // cacheMiss matches the condition of a step that runs only when a cache was not found.
 var cacheMiss = regexp.MustCompile(`cache-hit\s*!=\s*'?true|cache-hit\s*==\s*'?false|!\s*steps\.[\w-]+\.outputs\.cache-hit`)
 
+const ownPackages = "packages: CI installed some in %s, and the rerun has the runner's own"
+
 // replay adds a step to the set-up.
 func (r *recipe) replay(s step, text string) {
 	parsed := parseScript(text)
 	switch {
 	case parsed.file != nil && len(parsed.file.Stmts) == 0:
 		return
+	case !r.checkedOut && parsed.onlyTidies():
+		return
 	case !r.checkedOut && parsed.removes():
-		return // it clears the last job's files away, and would now clear the checkout
+		r.differ("set-up: %s came before the checkout and may delete it, so it was left out", s.label())
+		return
 	case parsed.onlyInstalls() && r.Log.Image == "":
-		r.differ("packages: CI installed some in %s, and the rerun has the runner's own", s.label())
+		r.differ(ownPackages, s.label())
 		return
 	}
 	lines := append(r.exports(s, parsed), r.command(s, parsed))
@@ -162,8 +168,12 @@ func (r *recipe) command(s step, parsed script) string {
 		return "# Run this with " + strings.Trim(code(sh.program), "`") + ":\n# " + strings.ReplaceAll(parsed.text, "\n", "\n# ") + "\nfalse"
 	case parsed.runs("docker", "podman", "docker-compose"):
 		r.refuse("%s uses a container engine, which needs `container` or `exec`", s.label())
-	case parsed.runs("sudo") && r.Log.Image == "":
+	case r.Log.Image != "":
+	case parsed.needsRoot():
 		r.refuse("%s uses sudo, which reruns do not have", s.label())
+	case parsed.runs("sudo"):
+		r.differ(ownPackages, s.label())
+		return `sudo() { echo "left out: sudo $*"; }` + "\n" + parsed.under(sh, r.folders)
 	}
 	return parsed.under(sh, r.folders)
 }
@@ -201,7 +211,7 @@ func (r *recipe) test(s step) {
 	parsed := parseScript(r.text(s))
 	r.setForTests(s, parsed)
 	r.job.Test = r.command(s, parsed)
-	if slices.Contains(parsed.variables, "GITHUB_ENV") || slices.Contains(parsed.variables, "GITHUB_PATH") {
+	if parsed.handsOver() {
 		r.job.Test = "export GITHUB_ENV=/dev/null GITHUB_PATH=/dev/null\n" + r.job.Test
 	}
 	dir := r.directory(s)

@@ -97,33 +97,61 @@ func (s script) runs(programs ...string) bool {
 	return slices.ContainsFunc(s.calls, func(words []string) bool { return slices.Contains(programs, words[0]) })
 }
 
-// onlyInstalls says that the script does nothing but manage the system's packages.
-func (s script) onlyInstalls() bool {
-	found := false
-	for _, words := range s.calls {
-		i := slices.IndexFunc(words, func(word string) bool {
-			return word != "sudo" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=")
-		})
-		switch {
-		case i >= 0 && slices.Contains([]string{"apt", "apt-get", "add-apt-repository", "yum", "dnf", "zypper", "apk"}, words[i]):
-			found = true
-		case words[0] != "set" && words[0] != "echo":
-			return false
-		}
-	}
-	return found && !slices.Contains(s.variables, "GITHUB_ENV") && !slices.Contains(s.variables, "GITHUB_PATH")
+// all says whether every command is one of the programs, with or without sudo.
+func (s script) all(programs ...string) bool {
+	return s.file != nil && !slices.ContainsFunc(s.calls, func(words []string) bool { return !slices.Contains(programs, program(words)) })
 }
 
-// removes says that the script may delete files.
+// program returns what a command runs, past sudo and its arguments.
+func program(words []string) string {
+	for _, word := range words {
+		if word != "sudo" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+			return word
+		}
+	}
+	return ""
+}
+
+var packageManagers = []string{"apt", "apt-get", "add-apt-repository", "yum", "dnf", "zypper", "apk"}
+
+func installs(words []string) bool { return slices.Contains(packageManagers, program(words)) }
+
+// onlyInstalls says that the script does nothing but manage the system's packages.
+func (s script) onlyInstalls() bool {
+	return slices.ContainsFunc(s.calls, installs) && s.all(append([]string{"set"}, packageManagers...)...)
+}
+
+// needsRoot says that the script uses sudo for more than the system's packages.
+func (s script) needsRoot() bool {
+	return slices.ContainsFunc(s.calls, func(words []string) bool { return words[0] == "sudo" && !installs(words) })
+}
+
+// onlyTidies says that the script does nothing but clear away what an earlier job left.
+func (s script) onlyTidies() bool {
+	return !s.handsOver() && s.all("rm", "find", "chown", "chmod", "mkdir", "cd", "ls", "pwd", "echo", "set", "shopt", "true", "[")
+}
+
+// handsOver says that the script itself names the files that carry variables to later steps.
+func (s script) handsOver() bool {
+	return slices.Contains(s.variables, "GITHUB_ENV") || slices.Contains(s.variables, "GITHUB_PATH")
+}
+
+// removes says that the script may delete files in the workspace.
 func (s script) removes() bool {
+	mayBeInside := func(word string) bool {
+		return !strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "/var/") && !strings.HasPrefix(word, "/tmp/")
+	}
 	return slices.ContainsFunc(s.calls, func(words []string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return word == "rm" || word == "clean" || word == "-delete" })
+		if i := slices.Index(words, "rm"); i >= 0 {
+			return slices.ContainsFunc(words[i+1:], mayBeInside)
+		}
+		return !installs(words) && (slices.Contains(words, "clean") || slices.Contains(words, "-delete"))
 	})
 }
 
 // under returns text that, run by `bash -e`, does what the script did under its own shell.
 func (s script) under(sh shell, folders relocator) string {
-	// An echo of dash reads backslashes, and bash's does not.
+	// Only a login, or dash's echo, which reads backslashes, needs a shell of its own.
 	ownShell := sh.login || sh.program == "sh" && s.runs("echo") && strings.Contains(s.text, `\n`)
 	var options []string
 	if sh.nounset {

@@ -26,7 +26,7 @@ type variables struct {
 }
 
 func newVariables(j job, given map[string]string) variables {
-	v := variables{declared: values{}, inherent: j.Container.Env, shown: map[string]string{}, inputs: map[string]map[string]string{}}
+	v := variables{declared: values{}, inherent: j.Container.variables(), shown: map[string]string{}, inputs: map[string]map[string]string{}}
 	maps.Copy(v.declared, j.workflow.Env)
 	maps.Copy(v.declared, j.Env)
 	for _, name := range slices.Sorted(maps.Keys(given)) {
@@ -64,9 +64,6 @@ func value(name, source string, logged *joblog.Step) (_ string, ok bool) {
 // enter brings the set-up's environment to where it was when a step began.
 func (r *recipe) enter(s step) {
 	v := &r.vars
-	if len(v.shown) == 0 && len(r.setup) == 0 {
-		r.setInherent()
-	}
 	portable, _ := s.logged.Portable()
 	for _, name := range slices.Sorted(maps.Keys(s.logged.Env)) {
 		before, seen := v.shown[name]
@@ -79,15 +76,13 @@ func (r *recipe) enter(s step) {
 		_, travels := portable[name]
 		switch {
 		case !plain:
-			if len(r.scripts) > 0 || declared {
-				r.differ("CI set %s to a secret, which reruns do not have", name)
-			}
+			// It is an obstacle only to a step that needs it.
 		case declared && !seen:
 			r.set(name, text)
 		case v.live && !strings.Contains(strings.ToUpper(name), "SEED"):
 			// The replayed step sets it, to what is right for this machine and commit. A seed must stay CI's.
-		case settable(name, text) && (travels || len(r.folders.find(text)) > 0):
-			r.add(r.export(name, text))
+		case travels || len(r.folders.find(text)) > 0:
+			r.set(name, text)
 		}
 	}
 	v.live = false
@@ -131,7 +126,7 @@ func (r *recipe) export(name, text string) string {
 	return "export " + name + "=" + r.folders.word(text)
 }
 
-// own yields a step's own variables, and notes the secrets that the step needs.
+// own yields a step's own variables. It refuses, and returns, the secrets that the step needs.
 func (r *recipe) own(s step, parsed script, yield func(name, text string)) (secrets []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.logged.Env)) {
 		source, own := s.Env[name]
