@@ -63,6 +63,9 @@ func gave(script template, text string) bool {
 // fit is zero if the log is not of these steps.
 func align(steps []step, in Input) (plan []step, fit int) {
 	fit = pair(steps, in.Log.Steps)
+	for i := range steps {
+		steps[i].unwrap()
+	}
 	plan = steps[:testStep(steps, in)+1]
 	if len(plan) == 0 || slices.ContainsFunc(plan, func(s step) bool { return s.logged == nil && !s.optional }) {
 		return nil, 0
@@ -103,6 +106,22 @@ func pair(steps []step, logged []joblog.Step) int {
 		}
 	}
 	return best[0][0]
+}
+
+// unwrap turns Retrial's own action into the script that it was given to run. With a log to read, it runs none.
+func (s *step) unwrap() {
+	if s.logged == nil || !strings.HasSuffix(s.action(), "/deploy/action") || s.With["run"] == "" {
+		return
+	}
+	logged := *s.logged
+	logged.Script, logged.Shell, logged.Failed = logged.With["run"], "bash -e -o pipefail {0}", false
+	s.Uses, s.Run, s.Directory = "", s.With["run"], logged.With["working-directory"]
+	if logged.With["log"] != "" {
+		s.Run = ""
+	} else {
+		logged.Failed = slices.ContainsFunc(s.inner, func(inner joblog.Step) bool { return inner.Failed })
+	}
+	s.logged, s.inner = &logged, nil
 }
 
 // failed also takes an error that stands under what only looks like a later step.

@@ -153,6 +153,17 @@ jobs:
 			},
 			want: "tool\nREADME",
 		},
+		"Retrial's own action gives its command": {
+			ci: ci{
+				workflow: "- {uses: acme/retrial/deploy/action@v1, with: {run: pwd, working-directory: lib}}\n- {run: echo after, if: always()}",
+				steps: steps{
+					used("acme/retrial/deploy/action@v1", "run=pwd", "working-directory=lib"), failed(`exec sh "$GITHUB_ACTION_PATH/test.sh"`),
+					used("actions/upload-artifact@v4"), ran("echo after"),
+				},
+			},
+			checkout: texts{"lib/a": ""},
+			want:     "ROOT/lib",
+		},
 		"a mask hides nothing that the workflow shows": {
 			ci: ci{
 				workflow: "- run: echo '***' ubuntu $DB_PASSWORD $RUNNER_OS >>$GITHUB_ENV; echo ubuntu $DB_PASSWORD $RUNNER_OS\n  env: {DB_PASSWORD: example}",
