@@ -50,7 +50,7 @@ func Run(ctx context.Context, options RunnerOptions) error {
 // Doctor checks this host for a runner, writes what it finds and how to mend it,
 // and reports whether the runner could work.
 func Doctor(ctx context.Context, options RunnerOptions, out io.Writer) bool {
-	gpus, _ := gpu.Open() // the system's Reason tells of any error
+	gpus, err := gpu.Open()
 	defer gpus.Close()
-	return agent.Doctor(ctx, options, gpus, out)
+	return agent.Doctor(ctx, options, gpus, err, out)
 }

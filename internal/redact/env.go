@@ -27,12 +27,19 @@ func SecretName(name string) bool {
 // passwords in any variable's URLs, and the extra secrets. It leaves out values such
 // as "1" and "true", whose masking would hide nothing and garble every log.
 func FromEnv(env []string, extra ...string) *Redactor {
-	secrets := slices.Clone(extra)
+	r := New(extra...)
+	r.Learn(env)
+	return r
+}
+
+// Learn adds the secrets of another environment, by the rules of FromEnv.
+func (r *Redactor) Learn(env []string) {
+	var secrets []string
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
 		secrets = append(secrets, secretsOf(name, value)...)
 	}
-	return New(secrets...)
+	r.add(secrets)
 }
 
 func secretsOf(name, value string) []string {

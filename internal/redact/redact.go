@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Mask stands in for a secret.
@@ -19,6 +20,7 @@ const minLength = 4
 
 // Redactor masks known secrets and any GitHub token. It is safe for concurrent use.
 type Redactor struct {
+	mu sync.RWMutex
 	// needles hold no line break, so text can be redacted line by line.
 	needles [][]byte
 	longest int
@@ -27,6 +29,12 @@ type Redactor struct {
 // New returns a Redactor for the secrets, also in their base64, JSON and URL forms.
 // A secret of several lines is masked line by line.
 func New(secrets ...string) *Redactor {
+	r := &Redactor{}
+	r.add(secrets)
+	return r
+}
+
+func (r *Redactor) add(secrets []string) {
 	var all []string
 	for _, secret := range secrets {
 		if len(strings.TrimSpace(secret)) < minLength {
@@ -40,12 +48,23 @@ func New(secrets ...string) *Redactor {
 			}
 		}
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, needle := range r.needles {
+		all = append(all, string(needle))
+	}
 	slices.Sort(all)
-	r := &Redactor{}
+	r.needles = nil
 	for _, needle := range slices.Compact(all) {
 		r.needles, r.longest = append(r.needles, []byte(needle)), max(r.longest, len(needle))
 	}
-	return r
+}
+
+// reach is the length of the longest text that may have to be masked.
+func (r *Redactor) reach() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return max(r.longest, longestToken)
 }
 
 func encodings(secret string) []string {
@@ -95,6 +114,8 @@ type span struct{ start, end int }
 // find returns the places of secrets in order, with overlaps merged.
 func (r *Redactor) find(text []byte) []span {
 	spans := findTokens(text)
+	r.mu.RLock()
+	defer r.mu.RUnlock()
 	for _, needle := range r.needles {
 		for start := range occurrences(text, needle) {
 			spans = append(spans, span{start, start + len(needle)})

@@ -35,7 +35,7 @@ func (w *writer) Write(p []byte) (int, error) {
 		return len(p), w.emit(cut, w.redactor.find(w.held[:cut]))
 	}
 	// Whatever begins before the margin is there in full.
-	margin := max(w.redactor.longest, longestToken)
+	margin := w.redactor.reach()
 	if len(w.held) < longLine+margin {
 		return len(p), nil
 	}

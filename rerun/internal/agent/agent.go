@@ -58,12 +58,17 @@ type agent struct {
 	cards   *pool
 	sandbox *cell.Sandbox
 	host    protocol.Host
+	// scratch holds the jobs' temporary folders.
+	scratch string
+	// draining ends when no more work is wanted.
+	draining context.Context
 	// repositories holds a *sync.Mutex for each repository's mirror and caches.
 	repositories sync.Map
 }
 
 // Run takes jobs until it is drained, its context ends, or the server refuses its token.
 func Run(ctx context.Context, options Options, gpus *gpu.System) error {
+	options.Once = options.Once || options.SingleUse || options.Dispatch != ""
 	a := &agent{Options: options, gpus: gpus}
 	release, err := a.start(ctx)
 	if err != nil {
@@ -73,6 +78,7 @@ func Run(ctx context.Context, options Options, gpus *gpu.System) error {
 
 	asking, stop := context.WithCancel(ctx)
 	defer stop()
+	a.draining = asking
 	go func() {
 		select {
 		case <-a.Drain:
@@ -91,12 +97,19 @@ func Run(ctx context.Context, options Options, gpus *gpu.System) error {
 			}
 			return err
 		}
-		if a.Once || a.SingleUse {
-			return a.work(ctx, job, a.cards.take(job.GPUs))
+		claim := a.cards.take(job.GPUs, func(card protocol.GPU) bool { return glance(a.gpus, card) == nil })
+		if a.Once {
+			return a.work(ctx, job, claim)
 		}
-		claim := a.cards.take(job.GPUs)
 		jobs.Go(func() { _ = a.work(ctx, job, claim) }) // work logs its error
 	}
+}
+
+// glance says why a card is not quiet and sound at this moment.
+func glance(gpus *gpu.System, card protocol.GPU) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return gpus.WaitQuiet(ctx, []protocol.GPU{card})
 }
 
 // lease waits for room, and then for a job.

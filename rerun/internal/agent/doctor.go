@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -38,12 +39,14 @@ func (e *examination) fail(part, format string, args ...any) {
 }
 
 // Doctor checks the host for a runner with these options, says how to mend what
-// is missing, and reports whether the runner could work.
-func Doctor(ctx context.Context, options Options, gpus *gpu.System, out io.Writer) bool {
-	ctx, cancel := context.WithTimeout(ctx, doctorLimit)
-	defer cancel()
+// is missing, and reports whether the runner could work. driverErr is that of gpu.Open.
+func Doctor(ctx context.Context, options Options, gpus *gpu.System, driverErr error, out io.Writer) bool {
 	e := &examination{out: out}
-	e.cards(ctx, options, gpus)
+	if driverErr != nil {
+		e.fail("driver", "%v. Mend the driver until nvidia-smi works: after an upgrade it needs a reboot.", driverErr)
+	} else {
+		e.cards(options, gpus)
+	}
 	e.sandbox(options)
 	e.programs(ctx)
 	e.folder(options.Dir)
@@ -51,20 +54,21 @@ func Doctor(ctx context.Context, options Options, gpus *gpu.System, out io.Write
 	return !e.blocked
 }
 
-func (e *examination) cards(ctx context.Context, options Options, gpus *gpu.System) {
+func (e *examination) cards(options Options, gpus *gpu.System) {
 	cards := gpus.Visible(options.Env)
 	if len(cards) == 0 {
 		e.warn("driver", "%s; jobs run without a GPU. For one, install NVIDIA's driver until nvidia-smi works.",
 			cmp.Or(gpus.Reason(), "CUDA_VISIBLE_DEVICES names no card"))
 	}
 	for _, card := range cards {
-		brief, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
-		if err := gpus.WaitQuiet(brief, []protocol.GPU{card}); err != nil {
-			e.warn("driver", "GPU %d, %s: %v. Trials wait for a quiet, sound card.", card.Index, card.Model, err)
-		} else {
+		switch err := glance(gpus, card); {
+		case errors.Is(err, gpu.ErrFault):
+			e.fail("driver", "%v. Mend the card, or leave it out of CUDA_VISIBLE_DEVICES.", err)
+		case err != nil:
+			e.warn("driver", "%s. Trials wait until it is quiet.", strings.TrimSuffix(err.Error(), ": "+context.Canceled.Error()))
+		default:
 			e.ok("driver", "GPU %d: %s, %d MiB, driver %s", card.Index, card.Model, card.MemoryBytes>>20, card.Driver)
 		}
-		cancel()
 	}
 }
 
@@ -117,6 +121,8 @@ func (e *examination) server(ctx context.Context, options Options) protocol.Gran
 		e.fail("server", "set RETRIAL_SERVER to the server's URL, and RETRIAL_RUNNER_TOKEN to a token from `retrial token issue`.")
 		return protocol.Grant{}
 	}
+	ctx, cancel := context.WithTimeout(ctx, doctorLimit)
+	defer cancel()
 	var grant protocol.Grant
 	server, err := client.New(options.Server, options.Token)
 	if err == nil {

@@ -5,24 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/retrial-ci/retrial/internal/client"
-	"github.com/retrial-ci/retrial/internal/framework"
 	"github.com/retrial-ci/retrial/internal/protocol"
 	"github.com/retrial-ci/retrial/rerun/internal/loop"
 	"github.com/retrial-ci/retrial/rerun/internal/scrub"
-	"github.com/retrial-ci/retrial/rerun/internal/session"
 	"github.com/retrial-ci/retrial/rerun/internal/snapshot"
-	"github.com/retrial-ci/retrial/rerun/internal/workspace"
 )
 
 const (
@@ -30,52 +23,57 @@ const (
 	finishLimit = 15 * time.Second
 	// abandonAfter is how long a job goes on without reaching the server, which by then has given it away.
 	abandonAfter = 10 * time.Minute
+	// maxBeatPause is short even under a long lease, since beats bring the news of a cancellation.
+	maxBeatPause = 5 * time.Second
 )
 
-var errLeaseLost = errors.New("the job was cancelled, or its lease has lapsed")
+var (
+	errLeaseLost = errors.New("the job was cancelled, or its lease has lapsed")
+	errDrained   = errors.New("the runner is draining")
+)
 
 // job is one lease at work.
 type job struct {
 	*client.Job
 	logger   *slog.Logger
 	dir      string
+	cards    []protocol.GPU
 	scrubber scrub.Scrubber
 	// revision is that of the case which the loop has.
 	revision int
-	broken   []protocol.GPU
 }
 
 // work runs a job to its end and gives its cards back.
 func (a *agent) work(ctx context.Context, leased *client.Job, cards []protocol.GPU) error {
-	j := &job{Job: leased, logger: a.Logger.With("job", leased.ID, "repository", leased.Repository)}
-	defer func() { a.cards.give(cards, j.broken) }()
+	defer a.cards.give(cards)
+	j := &job{Job: leased, cards: cards, scrubber: scrub.New(nil), logger: a.Logger.With("job", leased.ID, "repository", leased.Repository)}
 	j.logger.Info("job taken", "commit", j.Commit.Tested, "gpus", len(cards))
 
-	held, lose := context.WithCancelCause(ctx)
+	held, stop := context.WithCancelCause(ctx)
 	var beating sync.WaitGroup
-	beating.Go(func() { j.keepLease(held, lose) })
-	outcome, err := a.investigate(held, j, cards)
-	lost := errors.Is(context.Cause(held), errLeaseLost) || client.Refused(err, http.StatusConflict)
-	lose(nil)
+	beating.Go(func() { j.keepLease(held, stop) })
+	outcome, err := a.investigate(held, j, func() { stop(errDrained) })
+	interrupted := context.Cause(held)
+	stop(nil)
 	beating.Wait()
-	if lost {
+
+	finish := protocol.Finish{Revision: j.revision, NextHost: outcome.NextHost, Release: outcome.Drained, Fault: outcome.Fault}
+	if a.retire(j, outcome) {
+		finish.Fault, finish.Release = "", true
+	}
+	var refusal *loop.RefusalError
+	switch {
+	case errors.Is(interrupted, errLeaseLost), client.Refused(err, http.StatusConflict):
 		j.logger.Warn("job dropped", "reason", errLeaseLost)
 		return nil
-	}
-
-	finish := protocol.Finish{Revision: j.revision, NextHost: outcome.NextHost, Release: outcome.Drained || ctx.Err() != nil, Fault: outcome.Fault}
-	if refusal := (*loop.RefusalError)(nil); errors.As(err, &refusal) {
+	case errors.As(err, &refusal):
 		finish.Refusal, err = refusal.Reason, nil
-	} else if err != nil && !finish.Release {
-		finish.Fault = err.Error()
+	case err != nil && interrupted != nil:
+		finish.Release, err = true, nil
+	case err != nil:
+		finish.Fault = j.scrubber.Redactor().String(err.Error())
 	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishLimit)
-	defer cancel()
-	_, finishErr := persist(last, j.logger, func() (struct{}, error) { return struct{}{}, j.Finish(last, finish) })
-	if !client.Refused(finishErr, http.StatusConflict) {
-		err = errors.Join(err, finishErr)
-	}
-	if err != nil {
+	if err = errors.Join(err, j.finish(ctx, finish)); err != nil {
 		j.logger.Error("job failed", "error", err)
 		return err
 	}
@@ -83,9 +81,30 @@ func (a *agent) work(ctx context.Context, leased *client.Job, cards []protocol.G
 	return nil
 }
 
+// retire takes a job's broken cards out of service, and says whether the others could run it.
+func (a *agent) retire(j *job, outcome loop.Outcome) bool {
+	if len(outcome.Broken) == 0 {
+		return false
+	}
+	left := a.cards.retire(outcome.Broken)
+	for _, card := range outcome.Broken {
+		j.logger.Error("GPU out of service until the runner is restarted", "gpu", card.Index, "uuid", card.UUID, "fault", outcome.Fault, "gpus_left", left)
+	}
+	return left >= len(j.cards) && !a.Once
+}
+
+func (j *job) finish(ctx context.Context, finish protocol.Finish) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishLimit)
+	defer cancel()
+	_, err := persist(ctx, j.logger, func() (struct{}, error) { return struct{}{}, j.Finish(ctx, finish) })
+	if client.Refused(err, http.StatusConflict) {
+		return nil
+	}
+	return err
+}
+
 func (j *job) keepLease(ctx context.Context, lose context.CancelCauseFunc) {
-	// Beats also bring the news of a cancellation, so they come often even under a long lease.
-	every := min(max(time.Duration(j.LeaseSeconds*float64(time.Second))/4, 50*time.Millisecond), 5*time.Second)
+	every := min(max(time.Duration(j.LeaseSeconds*float64(time.Second))/4, 50*time.Millisecond), maxBeatPause)
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	for heard := time.Now(); ; {
@@ -94,7 +113,11 @@ func (j *job) keepLease(ctx context.Context, lose context.CancelCauseFunc) {
 			return
 		case <-ticker.C:
 		}
-		if _, err := j.Heartbeat(ctx); err == nil {
+		// A beat that hangs must leave time for another.
+		brief, cancel := context.WithTimeout(ctx, 2*maxBeatPause)
+		_, err := j.Heartbeat(brief)
+		cancel()
+		if err == nil {
 			heard = time.Now()
 		} else if !client.Passing(err) || time.Since(heard) > abandonAfter {
 			lose(errLeaseLost)
@@ -102,7 +125,7 @@ func (j *job) keepLease(ctx context.Context, lose context.CancelCauseFunc) {
 	}
 }
 
-func (a *agent) investigate(ctx context.Context, j *job, cards []protocol.GPU) (outcome loop.Outcome, err error) {
+func (a *agent) investigate(ctx context.Context, j *job, giveUp func()) (outcome loop.Outcome, err error) {
 	mustSandbox := j.Sandbox || j.Fork && !a.SingleUse || a.Sandbox == SandboxRequired
 	if mustSandbox && a.sandbox == nil {
 		return loop.Outcome{Fault: "The runner " + a.Name + " has no sandbox and is not single-use, so it may not run this job."}, nil
@@ -115,56 +138,20 @@ func (a *agent) investigate(ctx context.Context, j *job, cards []protocol.GPU) (
 	if j.dir, err = os.MkdirTemp(a.jobsDir(), "j"); err != nil {
 		return outcome, err
 	}
-	defer func() { err = errors.Join(err, snapshot.RemoveAll(j.dir)) }()
 
-	builder := a.builder(j, cards, dossier.Case)
+	builder := a.builder(j, dossier.Case)
 	builder.MustSandbox = mustSandbox
 	host := a.host
-	host.GPUs = cards
+	host.GPUs = j.cards
 	l := loop.New(loop.Config{
-		Name: a.Name, Host: host, MustBeCIHost: !a.SingleUse, Rig: builder.Rig, Sites: builder, Sink: j,
+		Name: a.Name, Host: host, MustBeCIHost: !a.SingleUse, Rig: builder.Rig, Sites: drainable{builder, a.draining, giveUp}, Sink: j,
 		QuietWait: a.QuietWait, Drain: a.Drain, Doing: func(activity string) { j.logger.Debug(builder.Rig.Redactor.String(activity)) },
 	})
 	outcome, err = l.Run(ctx, dossier)
-	j.broken = outcome.Broken
-	if closeErr := l.Close(); closeErr != nil {
+	if closeErr := errors.Join(l.Close(), snapshot.RemoveAll(j.dir)); closeErr != nil {
 		j.logger.Warn("the job's folders were not all removed", "error", closeErr)
 	}
 	return outcome, err
-}
-
-func (a *agent) builder(j *job, cards []protocol.GPU, c protocol.Case) *workspace.Builder {
-	env := a.jobEnv()
-	if len(cards) > 0 {
-		var ids []string
-		for _, card := range cards {
-			ids = append(ids, card.UUID)
-		}
-		env = framework.Setenv(env, "CUDA_VISIBLE_DEVICES", strings.Join(ids, ","))
-	}
-	credentials := map[string]string{}
-	for _, name := range a.Credentials {
-		if value := framework.Getenv(a.Env, name); value != "" {
-			credentials[name] = value
-		}
-	}
-	known := slices.Clone(a.Env)
-	for _, check := range c.Checks {
-		for _, settings := range []map[string]string{check.Env, check.Recipe.Env} {
-			for name, value := range settings {
-				known = append(known, name+"="+value)
-			}
-		}
-	}
-	j.scrubber = scrub.New(known, append(slices.Collect(maps.Values(credentials)), a.Token)...)
-	lock, _ := a.repositories.LoadOrStore(j.Repository, &sync.Mutex{})
-	return &workspace.Builder{
-		Job: j.Job.Job, Server: j, Dir: j.dir, Env: env, Credentials: credentials, Sandbox: a.sandbox, Engine: a.Engine,
-		Rig:         session.Rig{LogDir: j.dir, GPUs: a.gpus, Cards: cards, Redactor: j.scrubber.Redactor()},
-		Repository:  filepath.Join(a.Dir, "repositories", url.PathEscape(j.Repository)),
-		Lock:        lock.(*sync.Mutex),
-		SetupBudget: time.Duration(c.SetupBudget * float64(time.Second)),
-	}
 }
 
 // GitToken outlasts a restart of the server.
@@ -175,12 +162,7 @@ func (j *job) GitToken(ctx context.Context) (string, error) {
 // Record sends a record after its log, and fetches the case again if it has grown.
 func (j *job) Record(ctx context.Context, record protocol.Record) (*protocol.Dossier, error) {
 	if record.Log != "" {
-		path := filepath.Join(j.dir, record.Log)
-		log, err := os.ReadFile(path)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := persist(ctx, j.logger, func() (struct{}, error) { return struct{}{}, j.PutLog(ctx, record.Log, log) }); err != nil {
+		if err := j.sendLog(ctx, record.Log); err != nil {
 			return nil, err
 		}
 	}
@@ -195,4 +177,19 @@ func (j *job) Record(ctx context.Context, record protocol.Record) (*protocol.Dos
 	}
 	j.revision = dossier.Case.Revision
 	return &dossier, nil
+}
+
+// sendLog moves a log to the server.
+func (j *job) sendLog(ctx context.Context, name string) error {
+	path := filepath.Join(j.dir, name)
+	log, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	// A script may print a secret that it has just made, before the runner can know of it.
+	log = []byte(j.scrubber.Redactor().String(string(log)))
+	if _, err := persist(ctx, j.logger, func() (struct{}, error) { return struct{}{}, j.PutLog(ctx, name, log) }); err != nil {
+		return err
+	}
+	return os.Remove(path)
 }

@@ -27,7 +27,11 @@ func (a *agent) exchange(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	idToken, err := a.idToken(ctx)
+	address, err := url.Parse(framework.Getenv(a.Env, "ACTIONS_ID_TOKEN_REQUEST_URL"))
+	if err != nil || address.Host == "" {
+		return "", errors.New("the job was given no OIDC token: the workflow needs the permission id-token: write")
+	}
+	idToken, err := persist(ctx, a.Logger, func() (string, error) { return a.idToken(ctx, *address) })
 	if err != nil {
 		return "", err
 	}
@@ -36,11 +40,7 @@ func (a *agent) exchange(ctx context.Context) (string, error) {
 	})
 }
 
-func (a *agent) idToken(ctx context.Context) (string, error) {
-	address, err := url.Parse(framework.Getenv(a.Env, "ACTIONS_ID_TOKEN_REQUEST_URL"))
-	if err != nil || address.Host == "" {
-		return "", errors.New("the job was given no OIDC token: the workflow needs the permission id-token: write")
-	}
+func (a *agent) idToken(ctx context.Context, address url.URL) (string, error) {
 	query := address.Query()
 	query.Set("audience", strings.TrimSuffix(a.Server, "/"))
 	address.RawQuery = query.Encode()
@@ -58,7 +58,7 @@ func (a *agent) idToken(ctx context.Context) (string, error) {
 		Value string `json:"value"`
 	}
 	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Value == "" {
-		return "", fmt.Errorf("get the OIDC token: the answer was %s, without a token", response.Status)
+		return "", fmt.Errorf("get the OIDC token: %w", &client.Refusal{Status: response.StatusCode, Message: "no token"})
 	}
 	return answer.Value, nil
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -24,20 +23,15 @@ func newPool(cards []protocol.GPU) *pool {
 	return &pool{cardless: len(cards) == 0, changed: make(chan struct{}, 1), inService: cards, free: slices.Clone(cards)}
 }
 
-var errNoCards = errors.New("every GPU is out of service after a fault: check the host, then start the runner again")
-
-// await waits until there is room for a job.
+// await waits until there is room for a job. With every card out of service there never is.
 func (p *pool) await(ctx context.Context) (inService []protocol.GPU, free int, err error) {
 	for {
 		p.mu.Lock()
 		inService, free = slices.Clone(p.inService), len(p.free)
 		idle := p.running == 0
 		p.mu.Unlock()
-		switch {
-		case free > 0 || p.cardless && idle:
+		if free > 0 || p.cardless && idle {
 			return inService, free, ctx.Err()
-		case idle:
-			return nil, 0, errNoCards
 		}
 		select {
 		case <-ctx.Done():
@@ -47,26 +41,42 @@ func (p *pool) await(ctx context.Context) (inService []protocol.GPU, free int, e
 	}
 }
 
-// take claims up to n cards, and at least one if there are any.
-func (p *pool) take(n int) []protocol.GPU {
+// take claims up to n cards, and at least one if there are any. Quiet ones come first.
+func (p *pool) take(n int, quiet func(protocol.GPU) bool) []protocol.GPU {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	n = min(max(n, 1), len(p.free))
-	cards := slices.Clone(p.free[:n])
-	p.free = p.free[n:]
+	var cards, busy []protocol.GPU
+	for _, card := range p.free {
+		if len(cards) < n && (n == len(p.free) || quiet(card)) {
+			cards = append(cards, card)
+		} else {
+			busy = append(busy, card)
+		}
+	}
+	short := n - len(cards)
+	cards, p.free = append(cards, busy[:short]...), busy[short:]
 	p.running++
 	return cards
 }
 
-// give returns a job's cards. The broken ones leave the service.
-func (p *pool) give(cards, broken []protocol.GPU) {
+// retire takes claimed cards out of service, and returns how many cards remain in it.
+func (p *pool) retire(broken []protocol.GPU) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	isBroken := func(card protocol.GPU) bool {
-		return slices.ContainsFunc(broken, func(b protocol.GPU) bool { return b.UUID == card.UUID })
+	p.inService = slices.DeleteFunc(p.inService, func(card protocol.GPU) bool { return slices.Contains(broken, card) })
+	return len(p.inService)
+}
+
+// give returns a job's cards.
+func (p *pool) give(cards []protocol.GPU) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, card := range cards {
+		if slices.Contains(p.inService, card) {
+			p.free = append(p.free, card)
+		}
 	}
-	p.free = slices.DeleteFunc(slices.Concat(p.free, cards), isBroken)
-	p.inService = slices.DeleteFunc(p.inService, isBroken)
 	p.running--
 	select {
 	case p.changed <- struct{}{}:

@@ -25,6 +25,7 @@ type git struct {
 func (g git) run(ctx context.Context, dir string, args ...string) (string, error) {
 	settings := [][2]string{
 		{"core.hooksPath", os.DevNull}, {"core.fsmonitor", "false"}, {"gc.auto", "0"}, {"maintenance.auto", "false"},
+		{"http.lowSpeedLimit", "1"}, {"http.lowSpeedTime", "300"},
 		{"credential.helper", ""}, {"advice.detachedHead", "false"}, {"init.defaultBranch", "main"},
 		{"user.name", "Retrial"}, {"user.email", "retrial@localhost"},
 	}
@@ -36,7 +37,7 @@ func (g git) run(ctx context.Context, dir string, args ...string) (string, error
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
 	cmd.Env = slices.Concat(
 		framework.Unsetenv(os.Environ(), "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "RETRIAL_RUNNER_TOKEN"),
-		[]string{"GIT_TERMINAL_PROMPT=0", "GIT_LFS_SKIP_SMUDGE=1", fmt.Sprint("GIT_CONFIG_COUNT=", len(settings))})
+		[]string{"LC_ALL=C", "GIT_TERMINAL_PROMPT=0", "GIT_LFS_SKIP_SMUDGE=1", fmt.Sprint("GIT_CONFIG_COUNT=", len(settings))})
 	for i, setting := range settings {
 		cmd.Env = append(cmd.Env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, setting[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, setting[1]))
 	}

@@ -3,10 +3,12 @@ package checkout
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/retrial-ci/retrial/internal/protocol"
 )
@@ -37,7 +39,11 @@ func (e *ForgedError) Error() string { return e.Reason }
 
 var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-const baseRef = "refs/retrial/base-branch"
+const (
+	baseRef = "refs/retrial/base-branch"
+	// The pauses between attempts to fetch double, and add up to about a minute.
+	firstPause, lastPause = 250 * time.Millisecond, 32 * time.Second
+)
 
 // Fetch brings the job's commits into dir and verifies them.
 func Fetch(ctx context.Context, remote Remote, commit protocol.Commit, dir string) (*Source, error) {
@@ -74,6 +80,7 @@ func (s *Source) git(ctx context.Context) (git, error) {
 
 // open updates the mirror's base branch and makes the job's repository on top of the mirror.
 func (s *Source) open(ctx context.Context, g git, commit protocol.Commit) error {
+	clearLocks(s.remote.Mirror)
 	for _, dir := range []string{s.remote.Mirror, s.dir} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
@@ -91,7 +98,7 @@ func (s *Source) open(ctx context.Context, g git, commit protocol.Commit) error 
 	}
 	// Each branch gets one flat ref, so that a/b cannot clash with a deleted branch a.
 	mirrored := fmt.Sprintf("refs/retrial/%x", commit.BaseBranch)
-	if _, err := g.run(ctx, s.remote.Mirror, "fetch", "--quiet", "--no-tags", "--", s.remote.URL, "+refs/heads/"+commit.BaseBranch+":"+mirrored); err != nil {
+	if err := s.download(ctx, g, s.remote.Mirror, "+refs/heads/"+commit.BaseBranch+":"+mirrored); err != nil {
 		return err
 	}
 	tip, err := g.run(ctx, s.remote.Mirror, "rev-parse", mirrored)
@@ -107,8 +114,38 @@ func (s *Source) fetch(ctx context.Context, g git, commit string) error {
 	if s.remote.Fork {
 		into = s.dir
 	}
-	_, err := g.run(ctx, into, "fetch", "--quiet", "--no-tags", "--", s.remote.URL, "+"+commit+":refs/retrial/latest")
-	return err
+	return s.download(ctx, g, into, "+"+commit+":refs/retrial/latest")
+}
+
+// absent matches git's words for a remote that answered, and lacks what was asked for.
+var absent = regexp.MustCompile(`not our ref|couldn't find remote ref|unadvertised object`)
+
+// download fetches from the remote. It outlasts a short outage, and a token that has been revoked.
+func (s *Source) download(ctx context.Context, g git, into, refspec string) error {
+	for pause := firstPause; ; pause *= 2 {
+		_, err := g.run(ctx, into, "fetch", "--quiet", "--no-tags", "--", s.remote.URL, refspec)
+		if err == nil || pause > lastPause || absent.MatchString(err.Error()) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+		if g, err = s.git(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// clearLocks removes the lock files of a git that was killed, which would block the mirror for ever.
+func clearLocks(mirror string) {
+	for _, pattern := range []string{"*.lock", "refs/retrial/*.lock"} {
+		locks, _ := fs.Glob(os.DirFS(mirror), pattern) // the patterns are valid
+		for _, lock := range locks {
+			_ = os.Remove(filepath.Join(mirror, lock)) // git reports one that stays
+		}
+	}
 }
 
 func (s *Source) onBaseBranch(ctx context.Context, g git, commit string) bool {
@@ -133,7 +170,7 @@ func (s *Source) verifyMerge(ctx context.Context, g git, commit protocol.Commit)
 			return forged("it is no merge of the pull request's head")
 		}
 		s.Base = parents[0]
-	} else if s.Base == "" {
+	} else if s.Base == "" || !absent.MatchString(fetchErr.Error()) {
 		return fetchErr
 	}
 	if !s.onBaseBranch(ctx, g, s.Base) {

@@ -25,11 +25,18 @@ type Scrubber struct {
 
 // New returns a Scrubber for the secrets in an environment, and any others.
 func New(env []string, extra ...string) Scrubber {
-	long := slices.DeleteFunc(slices.Clone(env), func(setting string) bool {
+	s := Scrubber{text: redact.New(extra...), names: redact.New(extra...)}
+	s.Learn(env)
+	return s
+}
+
+// Learn adds the secrets of another environment, such as the one that a set-up leaves.
+func (s Scrubber) Learn(env []string) {
+	s.text.Learn(env)
+	s.names.Learn(slices.DeleteFunc(slices.Clone(env), func(setting string) bool {
 		_, value, _ := strings.Cut(setting, "=")
 		return len(value) < minSecretInName
-	})
-	return Scrubber{text: redact.FromEnv(env, extra...), names: redact.FromEnv(long, extra...)}
+	}))
 }
 
 // Redactor is for logs and other free text.

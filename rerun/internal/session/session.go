@@ -37,6 +37,8 @@ type Rig struct {
 	GPUs     *gpu.System
 	Cards    []protocol.GPU
 	Redactor *redact.Redactor
+	// Learn, if set, is shown each environment that a script has made, so that its secrets are redacted too.
+	Learn func(env []string)
 }
 
 // Options describe one session.
@@ -57,6 +59,7 @@ type Session struct {
 	file     *output.Log
 	watch    *gpu.Watch
 	redactor *redact.Redactor
+	learn    func(env []string)
 	began    time.Time
 	deadline time.Time
 
@@ -79,7 +82,10 @@ type Reading struct {
 
 // Begin opens a session at a site. The caller must End it.
 func (r Rig) Begin(ctx context.Context, at *site.Site, options Options) (*Session, error) {
-	s := &Session{redactor: r.Redactor}
+	s := &Session{redactor: r.Redactor, learn: r.Learn}
+	if s.learn == nil {
+		s.learn = r.Redactor.Learn
+	}
 	var err error
 	if s.file, err = output.Create(filepath.Join(r.LogDir, options.Log), logLimit); err != nil {
 		return nil, fmt.Errorf("create the log: %w", err)
@@ -125,6 +131,7 @@ func (s *Session) Run(ctx context.Context, command framework.Command, out io.Wri
 
 // Watch runs a command and calls watch for each program that it starts.
 func (s *Session) Watch(ctx context.Context, command framework.Command, out io.Writer, watch func(cell.Exec) cell.Action) (framework.Exit, error) {
+	s.learn(command.Env)
 	s.archive(command)
 	limited, cancel := context.WithDeadline(ctx, s.deadline)
 	defer cancel()

@@ -29,6 +29,8 @@ func (s *Session) Setup(ctx context.Context, script, dir string, env []string) (
 	wrapped := "trap " + framework.Quote(save) + " EXIT\n" + script + "\n__retrial_status=$?; " + save + "; exit $__retrial_status"
 	given := slices.Concat(env, []string{"GITHUB_ENV=" + path("env"), "GITHUB_PATH=" + path("path")})
 	exit, err := s.Run(ctx, site.Script(wrapped, dir, given), nil)
+	env = s.exported(env)
+	s.learn(env)
 	switch {
 	case err != nil:
 		return nil, err
@@ -37,7 +39,11 @@ func (s *Session) Setup(ctx context.Context, script, dir string, env []string) (
 	case exit.Code != 0:
 		return nil, &SetupError{fmt.Sprintf("The set-up ended with status %d. Its log says why.", exit.Code)}
 	}
+	return env, nil
+}
 
+// exported returns env with what the set-up script has left in the scratch folder.
+func (s *Session) exported(env []string) []string {
 	if exported := s.read("exported"); exported != "" {
 		env = strings.Split(strings.TrimSuffix(exported, "\x00"), "\x00")
 	}
@@ -47,7 +53,7 @@ func (s *Session) Setup(ctx context.Context, script, dir string, env []string) (
 			env = framework.Setenv(env, "PATH", dir+":"+framework.Getenv(env, "PATH"))
 		}
 	}
-	return framework.Unsetenv(env, "GITHUB_ENV", "GITHUB_PATH", "_", "SHLVL", "OLDPWD", "PWD", "__retrial_status"), nil
+	return framework.Unsetenv(env, "GITHUB_ENV", "GITHUB_PATH", "_", "SHLVL", "OLDPWD", "PWD", "__retrial_status")
 }
 
 // read returns a plain file from the scratch folder. A link is not followed, as

@@ -87,7 +87,7 @@ func Run(ctx context.Context, options Options, gpus *gpu.System) (Result, error)
 		return Result{}, err
 	}
 	defer unlock()
-	j.rig = session.Rig{LogDir: j.Out, GPUs: gpus, Cards: gpus.Visible(j.Env), Redactor: j.scrubber.Redactor()}
+	j.rig = session.Rig{LogDir: j.Out, GPUs: gpus, Cards: gpus.Visible(j.Env), Redactor: j.scrubber.Redactor(), Learn: j.scrubber.Learn}
 	return j.investigate(ctx)
 }
 

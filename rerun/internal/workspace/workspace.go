@@ -38,6 +38,8 @@ type Builder struct {
 	// Dir is the job's own folder. Repository is the folder that outlives it, guarded by Lock.
 	Dir, Repository string
 	Lock            sync.Locker
+	// Scratch holds each site's temporary folder.
+	Scratch string
 	// Env is what the runner passes to every job, and Credentials what a trusted set-up may ask for.
 	Env         []string
 	Credentials map[string]string
@@ -96,7 +98,11 @@ func (b *Builder) checkOut(ctx context.Context, deadline time.Time, check *proto
 			return nil, err
 		}
 	}
-	if layout.Scratch, err = site.NewScratch(); err != nil {
+	// A cleaner of old temporary files may have taken it.
+	if err := os.MkdirAll(b.Scratch, 0o700); err != nil {
+		return nil, err
+	}
+	if layout.Scratch, err = os.MkdirTemp(b.Scratch, ""); err != nil {
 		return nil, err
 	}
 	at, err := site.Open(layout)

@@ -1,0 +1,81 @@
+package agent
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/redact"
+	"github.com/retrial-ci/retrial/rerun/internal/scrub"
+	"github.com/retrial-ci/retrial/rerun/internal/session"
+	"github.com/retrial-ci/retrial/rerun/internal/site"
+	"github.com/retrial-ci/retrial/rerun/internal/workspace"
+)
+
+// passed matches the runner's variables that every job gets, unless they look secret.
+var passed = regexp.MustCompile(`^(PATH|LD_LIBRARY_PATH|LIBRARY_PATH|CPATH|CMAKE_PREFIX_PATH|LANG|LC_.*|TZ|USER|LOGNAME|SHELL|` +
+	`(?i:https?_proxy|no_proxy)|SSL_CERT_.*|(CUDA|NVIDIA|NCCL|ROCM|HIP|HSA|OMPI)_.*|CONDA_PREFIX|VIRTUAL_ENV|RUSTUP_HOME|PYENV_ROOT|` +
+	`GOROOT|GOPROXY|GOTOOLCHAIN|JAVA_HOME|RETRIAL_SYSFS)$`)
+
+func (a *agent) jobEnv(cards []protocol.GPU) []string {
+	env := slices.DeleteFunc(slices.Clone(a.Env), func(setting string) bool {
+		name, _, _ := strings.Cut(setting, "=")
+		withheld := name == "RETRIAL_RUNNER_TOKEN" || slices.Contains(a.Credentials, name)
+		return withheld || !slices.Contains(a.PassEnv, name) && (!passed.MatchString(name) || redact.SecretName(name))
+	})
+	if len(cards) == 0 {
+		return env
+	}
+	var ids []string
+	for _, card := range cards {
+		ids = append(ids, card.UUID)
+	}
+	return framework.Setenv(env, "CUDA_VISIBLE_DEVICES", strings.Join(ids, ","))
+}
+
+func (a *agent) builder(j *job, c protocol.Case) *workspace.Builder {
+	credentials := map[string]string{}
+	for _, name := range a.Credentials {
+		if value := framework.Getenv(a.Env, name); value != "" {
+			credentials[name] = value
+		}
+	}
+	known := slices.Clone(a.Env)
+	for _, check := range c.Checks {
+		for _, settings := range []map[string]string{check.Env, check.Recipe.Env} {
+			for name, value := range settings {
+				known = append(known, name+"="+value)
+			}
+		}
+	}
+	j.scrubber = scrub.New(known, append(slices.Collect(maps.Values(credentials)), a.Token)...)
+	lock, _ := a.repositories.LoadOrStore(j.Repository, &sync.Mutex{})
+	return &workspace.Builder{
+		Job: j.Job.Job, Server: j, Dir: j.dir, Scratch: a.scratch, Env: a.jobEnv(j.cards), Credentials: credentials,
+		Sandbox: a.sandbox, Engine: a.Engine,
+		Rig:         session.Rig{LogDir: j.dir, GPUs: a.gpus, Cards: j.cards, Redactor: j.scrubber.Redactor(), Learn: j.scrubber.Learn},
+		Repository:  filepath.Join(a.Dir, "repositories", url.PathEscape(j.Repository)),
+		Lock:        lock.(*sync.Mutex),
+		SetupBudget: time.Duration(c.SetupBudget * float64(time.Second)),
+	}
+}
+
+// drainable gives a job up if the runner is drained during a set-up, which may take hours and would serve no trial.
+type drainable struct {
+	builder *workspace.Builder
+	drain   context.Context
+	giveUp  func()
+}
+
+func (d drainable) Prepare(ctx context.Context, check *protocol.Check, base bool, log string) (*site.Site, error) {
+	defer context.AfterFunc(d.drain, d.giveUp)()
+	return d.builder.Prepare(ctx, check, base, log)
+}
