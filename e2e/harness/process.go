@@ -12,7 +12,7 @@ import (
 )
 
 // shownBytes is how much of a process's output a failed test prints.
-const shownBytes = 16 << 10
+const shownBytes = 4 << 10
 
 // Process is the retrial program at work. It can be stopped and started again.
 type Process struct {

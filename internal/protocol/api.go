@@ -76,6 +76,8 @@ type Offer struct {
 	FreeGPUs  int   `json:"free_gpus"`
 	Sandboxed bool  `json:"sandboxed,omitempty"`
 	SingleUse bool  `json:"single_use,omitempty"`
+	// Retired says that no card is left in service. The server gives no job, and stops counting on the runner.
+	Retired bool `json:"retired,omitempty"`
 	// Wait is how many seconds the server may hold the request.
 	Wait float64 `json:"wait"`
 }

@@ -94,12 +94,13 @@ func describe(caller access.Caller, offer protocol.Offer) ledger.Runner {
 
 // note records that an agent is present.
 func (s *Scheduler) note(ctx context.Context, runner ledger.Runner) error {
-	now := s.Clock.Now()
-	_, err := s.noted.Get(fmt.Sprint(runner), now.Add(-noteEvery), func() (struct{}, error) {
-		runner.Seen = now
-		return struct{}{}, s.Ledger.Runners.Put(ctx, runner.Name, runner)
-	})
-	return err
+	noted, err := s.Ledger.Runners.Find(ctx, runner.Name)
+	runner.Seen = noted.Seen
+	if err != nil || s.Clock.Since(noted.Seen) < noteEvery && fmt.Sprint(noted) == fmt.Sprint(runner) {
+		return err
+	}
+	runner.Seen = s.Clock.Now()
+	return s.Ledger.Runners.Put(ctx, runner.Name, runner)
 }
 
 // noteBusy keeps an agent present while it works and does not poll.

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -33,6 +34,9 @@ func (s *Scheduler) Lease(ctx context.Context, caller access.Caller, offer proto
 	}
 	if caller.Job != "" {
 		return s.leaseDispatched(ctx, caller, runner)
+	}
+	if offer.Retired {
+		return protocol.Job{}, cmp.Or(s.Ledger.Runners.Delete(ctx, runner.Name), store.ErrNoWork)
 	}
 	if err := s.note(ctx, runner); err != nil {
 		return protocol.Job{}, err

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/retrial-ci/retrial/bot/internal/core"
-	"github.com/retrial-ci/retrial/bot/internal/memo"
 	"github.com/retrial-ci/retrial/internal/evidence"
 	"github.com/retrial-ci/retrial/internal/store"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
@@ -30,12 +29,11 @@ type Scheduler struct {
 	lease time.Duration
 	// maxRunning caps the running jobs for each set of labels. Zero is no cap.
 	maxRunning int
-	noted      *memo.Cache[struct{}]
 }
 
 // New returns a scheduler whose leases last for the given time after each heartbeat.
 func New(c *core.Core, lease time.Duration, maxRunning int) *Scheduler {
-	return &Scheduler{Core: c, lease: lease, maxRunning: maxRunning, noted: memo.New[struct{}](c.Clock, 4096)}
+	return &Scheduler{Core: c, lease: lease, maxRunning: maxRunning}
 }
 
 // errOvertaken says that an investigation changed while a decision about it was being made.

@@ -58,7 +58,7 @@ func (a *agent) work(ctx context.Context, leased *client.Job, cards []protocol.G
 	beating.Wait()
 
 	finish := protocol.Finish{Revision: j.revision, NextHost: outcome.NextHost, Release: outcome.Drained, Fault: outcome.Fault}
-	if a.retire(j, outcome) {
+	if a.retire(ctx, j, outcome) {
 		finish.Fault, finish.Release = "", true
 	}
 	var refusal *loop.RefusalError
@@ -82,13 +82,19 @@ func (a *agent) work(ctx context.Context, leased *client.Job, cards []protocol.G
 }
 
 // retire takes a job's broken cards out of service, and says whether the others could run it.
-func (a *agent) retire(j *job, outcome loop.Outcome) bool {
+func (a *agent) retire(ctx context.Context, j *job, outcome loop.Outcome) bool {
 	if len(outcome.Broken) == 0 {
 		return false
 	}
 	left := a.cards.retire(outcome.Broken)
 	for _, card := range outcome.Broken {
 		j.logger.Error("GPU out of service until the runner is restarted", "gpu", card.Index, "uuid", card.UUID, "fault", outcome.Fault, "gpus_left", left)
+	}
+	if left == 0 && !a.Once {
+		ctx, cancel := context.WithTimeout(ctx, finishLimit)
+		defer cancel()
+		// Should this fail, the server notices within minutes that the runner has stopped asking.
+		_, _ = a.client.Lease(ctx, protocol.Offer{Name: a.Name, Labels: a.Labels, Retired: true})
 	}
 	return left >= len(j.cards) && !a.Once
 }

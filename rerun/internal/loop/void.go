@@ -28,14 +28,23 @@ func (l *Loop) waitQuiet(ctx context.Context) error {
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return err
-	case l.ShareCards && limited.Err() != nil:
-		l.sharedCards = err.Error()
+	case errors.Is(err, gpu.ErrFault):
+		cancel()
+		for _, card := range l.Rig.Cards {
+			if errors.Is(l.Rig.GPUs.WaitQuiet(limited, []protocol.GPU{card}), gpu.ErrFault) {
+				l.broken = append(l.broken, card)
+			}
+		}
+		l.fault = err.Error()
+		return err
+	}
+	busy := strings.TrimSuffix(err.Error(), ": "+context.DeadlineExceeded.Error())
+	if l.ShareCards {
+		l.sharedCards = busy
 		return nil
 	}
-	if l.fault = err.Error(); errors.Is(err, gpu.ErrFault) {
-		l.broken = l.Rig.Cards
-	}
-	return err
+	l.fault = fmt.Sprintf("%s, after a wait of %s", busy, l.QuietWait)
+	return errors.New(l.fault)
 }
 
 // conclude adds a session's reading to its trial, and voids the trial if the
