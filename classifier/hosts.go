@@ -92,6 +92,13 @@ func (l *ledger) home(f Failure) string {
 		return ci
 	case passing != nil:
 		return passing.Host
+	case l.Host == "":
+		// No trial has given a result, and the host of the last attempt holds the reason.
+		for _, s := range slices.Backward(seen) {
+			if !s.Base {
+				return s.Host
+			}
+		}
 	}
 	return l.Host
 }

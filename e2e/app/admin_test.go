@@ -1,13 +1,13 @@
 package app_test
 
 import (
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/retrial-ci/retrial/e2e/harness"
+	"github.com/retrial-ci/retrial/internal/store"
 	"github.com/retrial-ci/retrial/internal/testtool"
 )
 
@@ -48,20 +48,22 @@ func TestTokenIsIssuedBoundAndRevoked(t *testing.T) {
 	w.FailCI(late, harness.Job(harness.RunTests))
 	wantStatus(t, "the runner of a revoked token", runner.Wait(), 2)
 	wantText(t, runner.Output(), "401")
-	wantTrials(t, w.Commented(late, "⏳"), 0)
+	wantText(t, w.Commented(late, "⏳").Comment, "no runs yet")
 }
 
 func TestParkedWorkIsListedAndRetried(t *testing.T) {
-	w := start(t)
-	wantStatus(t, "an event of the wrong shape", deliver(t, w, "pull_request", `{"action":"opened","installation":{"id":1},"pull_request":{"title":7}}`,
-		w.GitHub.App().WebhookSecret), http.StatusAccepted)
+	t.Parallel()
+	w := harness.New(t, program, harness.Options{Redis: true})
+	if _, err := w.Redis.Open(nil).Enqueue(t.Context(), store.Item{Queue: store.DeliveryQueue, ID: "damaged", Payload: []byte("?")}); err != nil {
+		t.Fatal(err)
+	}
 	w.Server.AwaitOutput(`"msg":"parked"`)
 	var rows []string
 	w.Until("the parked delivery", func() bool {
 		rows = strings.Split(strings.TrimSpace(w.Retrial("parked").Stdout), "\n")
 		return len(rows) == 2
 	})
-	wantText(t, rows[1], "title")
+	wantText(t, rows[1], "damaged", "cannot be handled")
 	if n := w.Server.Metric(pending); n != 1 {
 		t.Errorf("%v deliveries are pending, want the parked one", n)
 	}

@@ -42,7 +42,8 @@ func TestForgedMergeCommitIsRefused(t *testing.T) {
 	}
 	forged := strings.TrimSpace(string(output))
 	pull.Repo.SetBranch("forged", forged)
-	log := fmt.Sprintf("##[group]Run actions/checkout@v4\nwith:\n  repository: acme/solver\n##[endgroup]\nHEAD is now at %.7[1]s Merge %[2]s into %[3]s\n"+
+	log := fmt.Sprintf("##[group]Run actions/checkout@v4\nwith:\n  repository: acme/solver\n##[endgroup]\nSyncing repository: acme/solver\n"+
+		"HEAD is now at %.7[1]s Merge %[2]s into %[3]s\n"+
 		"[command]/usr/bin/git log -1 --format=%%H\n%[1]s\n##[group]Run ./run-tests\n./run-tests\nshell: /usr/bin/bash -e {0}\n##[endgroup]\n"+
 		"RUN sum\nFAIL sum\n##[error]Process completed with exit code 1.\n", forged, pull.HeadSHA(), pull.BaseSHA())
 	pull.RecordRun(fakegithub.Run{Jobs: []fakegithub.Job{{Name: "gpu-tests", Conclusion: "failure", Log: log}}})

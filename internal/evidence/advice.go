@@ -29,7 +29,11 @@ func (d *Docket) advice(s *suite, finding Finding) string {
 			say("The search ended before it found the culprit. A larger `budget` lets it go on.")
 		}
 	case classifier.CauseMismatch:
-		say("The test passed, but the reruns differ from CI, so that does not make it flaky. Remove the difference and ask for a retest.")
+		if finding.Alone.Failed+finding.Suite.Failed == finding.Alone.Runs+finding.Suite.Runs {
+			say("The test failed in every rerun, but not as it did in CI. Compare their logs.")
+		} else {
+			say("The test passed, but that does not make it flaky. Remove the difference and ask for a retest.")
+		}
 	case classifier.CauseInfrastructure, classifier.CauseBuild:
 		say(d.problem(s, false))
 	case classifier.CauseNotRun:
@@ -72,6 +76,16 @@ func (d *Docket) problem(s *suite, base bool) string {
 		}
 	}
 	return ""
+}
+
+// abandoned says that the suite's last trial is the void one with which the server gives up for want of a runner.
+func (d *Docket) abandoned(s *suite) bool {
+	for _, record := range slices.Backward(d.trials) {
+		if trial := record.Trial; trial.Suite == s.id && !trial.Base {
+			return record.Runner == "" && trial.Void == classifier.CauseInfrastructure
+		}
+	}
+	return false
 }
 
 func (d *Docket) suiteWasCut(s *suite) bool {

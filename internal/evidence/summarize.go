@@ -68,7 +68,10 @@ func (d *Docket) finding(i int, numbered classifier.Finding, hosts map[string]pr
 	if survey := f.suite.survey; survey != nil && finding.Test.Scope == "" {
 		finding.Test.Scope = survey.Binary
 	}
-	switch numbered.Cause {
+	if finding.Cause == classifier.CauseBudget && !finding.Unsampled && d.abandoned(f.suite) {
+		finding.Cause, finding.Settled = classifier.CauseInfrastructure, true
+	}
+	switch finding.Cause {
 	case classifier.CauseEnvironment:
 		if variable, ok := f.suite.variable(numbered.Variable); ok {
 			finding.Flipped = &variable

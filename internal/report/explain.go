@@ -38,7 +38,7 @@ func missing(cause classifier.Cause) string {
 	case classifier.CauseNotRun:
 		return "the test did not run in the trials"
 	case classifier.CauseMismatch:
-		return "it passed only in reruns that differ from CI"
+		return "the reruns differ from CI"
 	}
 	return "too few trials have run"
 }

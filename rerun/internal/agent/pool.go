@@ -57,6 +57,8 @@ func (p *pool) take(n int, quiet func(protocol.GPU) bool) []protocol.GPU {
 	short := n - len(cards)
 	cards, p.free = append(cards, busy[:short]...), busy[short:]
 	p.running++
+	// CUDA numbers a job's cards in this order, which CI had too.
+	slices.SortFunc(cards, func(a, b protocol.GPU) int { return a.Index - b.Index })
 	return cards
 }
 
