@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/retrial-ci/retrial/internal/protocol"
 )
@@ -34,6 +35,9 @@ func New(server, token string) (*Client, error) {
 	parsed, err := url.Parse(server)
 	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, fmt.Errorf("the server must be a URL such as https://retrial.example.com, not %q", server)
+	}
+	if token = strings.TrimSpace(token); strings.ContainsFunc(token, unicode.IsControl) {
+		return nil, errors.New("the token has a line break in it: give only the secret that `retrial token issue` printed")
 	}
 	return &Client{server: strings.TrimSuffix(server, "/"), token: token}, nil
 }
@@ -87,13 +91,18 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (*h
 	if c.lease != "" {
 		header.Set(protocol.HeaderLease, c.lease)
 	}
-	response, err := http.DefaultClient.Do(request)
+	// A redirect would turn a POST into a GET, or drop the token.
+	direct := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := direct.Do(request)
 	if err != nil || response.StatusCode < http.StatusMultipleChoices {
 		return response, err
 	}
 	defer response.Body.Close()
 	said := protocol.Error{Error: http.StatusText(response.StatusCode)}
 	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&said) // a proxy's page leaves the status text
+	if response.StatusCode < http.StatusBadRequest {
+		said.Error = fmt.Sprintf("it redirects to %.200s; give the server's own address", response.Header.Get("Location"))
+	}
 	return nil, &Refusal{Status: response.StatusCode, Message: said.Error}
 }
 
