@@ -29,7 +29,7 @@ find_program() {
 		echo "Building retrial, which is not on PATH."
 		# The job's own Go settings are for its own code.
 		GOFLAGS='' GOWORK=off GOOS='' GOARCH='' CGO_ENABLED='' GOTOOLCHAIN=auto \
-			go build -C "$GITHUB_ACTION_PATH/../.." -buildvcs=false -tags=nomsgpack -o "$retrial" ./cmd/retrial
+			go build -C "$GITHUB_ACTION_PATH/../.." -buildvcs=false -tags=nomsgpack -ldflags='-s -w' -o "$retrial" ./cmd/retrial
 	else
 		problem "Neither retrial nor go is on PATH: set archive-url and archive-sha256."
 	fi

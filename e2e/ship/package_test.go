@@ -171,7 +171,7 @@ func TestAnInstallFromAGitURLRunsTheDemo(t *testing.T) {
 		git(t, testtool.Root(), append([]string{"--git-dir", filepath.Join(dir, "origin"), "--work-tree", "."}, args...)...)
 	}
 	git(t, dir, "clone", "--quiet", "file://"+filepath.Join(dir, "origin"), "clone")
-	run(t, filepath.Join(dir, "clone"), "env", "GOBIN="+dir, "go", "install", "./cmd/retrial")
+	run(t, filepath.Join(dir, "clone"), "env", "GOBIN="+dir, "go", "install", "-ldflags=-s -w", "./cmd/retrial")
 	if err := os.RemoveAll(filepath.Join(dir, "clone")); err != nil {
 		t.Fatal(err)
 	}
