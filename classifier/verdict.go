@@ -215,7 +215,9 @@ func (q *inquiry) concludeFlaky(a *arms) {
 			q.want(alone.plan)
 		}
 		return
-	case q.first(cleanPass) == nil:
+	case q.first(cleanPass) == nil,
+		// A test that passes alone by skipping its work does so in the suite too, where it does not show.
+		q.count(isAlone).Misses() > 0 && q.first(func(s *sighting) bool { return isAlone(s) && cleanPass(s) }) == nil:
 		f.Cause = CauseMismatch
 		return
 	case all.Hits > 0 && !q.failedWarm():

@@ -34,6 +34,9 @@ func (d *Docket) advice(s *suite, finding Finding) string {
 		} else {
 			say("The test passed, but that does not make it flaky. Remove the difference and ask for a retest.")
 		}
+		if slices.ContainsFunc(finding.Differences, func(difference string) bool { return strings.HasPrefix(difference, "seed:") }) {
+			say("To pin a seed, print it in CI, take it with `capture` in retrial.yml, and have the job use that variable when it is set.")
+		}
 	case classifier.CauseInfrastructure, classifier.CauseBuild:
 		say(d.problem(s, false))
 	case classifier.CauseNotRun:

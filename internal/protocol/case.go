@@ -58,6 +58,8 @@ type Check struct {
 	Image string `json:"image,omitempty"`
 	// Env holds the variables that CI's log shows for the test step. Trials get them, below Recipe.Env.
 	Env map[string]string `json:"env,omitempty"`
+	// Seeds are those in CI's log that no framework pins, by the name they were printed under.
+	Seeds map[string][]string `json:"seeds,omitempty"`
 	// Variables may flip a failure: those whose value differs in a sibling job that passed.
 	Variables []Variable `json:"variables,omitempty"`
 	// Differences are the ways in which any rerun is known to differ from CI.

@@ -18,6 +18,7 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework/junit"
 	"github.com/retrial-ci/retrial/internal/framework/template"
 	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/seed"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
 )
 
@@ -31,7 +32,7 @@ const (
 )
 
 // readTests finds the check's runs, in its log or its JUnit artifacts.
-func (in *Intake) readTests(ctx context.Context, e *Examined) error {
+func (in *Intake) readTests(ctx context.Context, e *Examined) (err error) {
 	recipe, _ := e.settings.JobFor(e.Name)
 	runs, unreadable := parseLog(e, recipe.Driver)
 	if driver := recipe.Driver; unreadable == nil && driver != nil && driver.JUnitArtifact != "" && e.run != nil {
@@ -54,12 +55,13 @@ func (in *Intake) readTests(ctx context.Context, e *Examined) error {
 		e.decline("%d tests failed, which is over the limit of %d, so none was rerun.", failures, maxFailures)
 	case failures > 0 || e.Passed():
 		e.Check.Runs = trim(runs, maxResults, maxExcerpts)
+		e.Check.Seeds, err = seed.InCI(e.log.Reader(), runs)
 	case slices.ContainsFunc(runs, func(run framework.Run) bool { return run.BuildError != "" }):
 		e.declineQuietly("The tests could not be built or collected, so nothing was rerun.")
 	default:
 		e.declineQuietly("The log shows no failed test, so nothing was rerun.")
 	}
-	return nil
+	return err
 }
 
 func parseLog(e *Examined, driver *config.Driver) ([]framework.Run, error) {

@@ -14,7 +14,7 @@ import (
 // run. whole is the trial's run if it was of the whole suite.
 func (l *Loop) differences(t *target, subject evidence.Subject, whole framework.Run) []string {
 	check := subject.Check
-	found := slices.Concat(check.Differences, t.differences)
+	found := slices.Concat(check.Differences, t.differences, l.seedDifferences(t, subject))
 	if l.MustBeCIHost && check.Host != "" && !strings.EqualFold(check.Host, l.Name) {
 		found = append(found, fmt.Sprintf("host: CI ran on %s, the rerun on %s", check.Host, l.Name))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework"
 	"github.com/retrial-ci/retrial/internal/framework/template"
 	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/seed"
 	"github.com/retrial-ci/retrial/rerun/internal/locate"
 	"github.com/retrial-ci/retrial/rerun/internal/session"
 	"github.com/retrial-ci/retrial/rerun/internal/site"
@@ -27,6 +28,9 @@ type place struct {
 	// lastUse names the session that touched the site last.
 	lastUse   string
 	diagnosed bool
+	// seeds are those that its sessions have shown, but for the sessions in unread.
+	seeds  seed.Set
+	unread []string
 
 	invocations []*locate.Invocation
 	// complete says that invocations holds all that the command starts.
@@ -49,10 +53,11 @@ func (l *Loop) place(ctx context.Context, check *protocol.Check, base bool) (*pl
 	if p := l.places[string(key)]; p != nil {
 		return p, nil
 	}
-	p := &place{lastUse: "setup", listings: map[*locate.Invocation]*target{}}
+	p := &place{lastUse: "setup", seeds: seed.Set{}, listings: map[*locate.Invocation]*target{}}
 	l.places[string(key)] = p
 
 	record := protocol.Record{ID: l.nextID("setup"), Setup: &protocol.Setup{Check: check.ID, Base: base}}
+	p.unread = []string{record.ID}
 	l.Doing("setting up" + onBase(base))
 	began := time.Now()
 	if p.site, p.failure = l.Sites.Prepare(ctx, check, base, record.ID+".log"); p.failure == nil {
@@ -106,7 +111,7 @@ func (l *Loop) use(ctx context.Context, p *place, from *site.Checkpoint, id stri
 	if err := p.site.Restore(from, p.lastUse); err != nil {
 		return session.Reading{}, err
 	}
-	p.lastUse, options.Log = id, id+".log"
+	p.lastUse, p.unread, options.Log = id, append(p.unread, id), id+".log"
 	s, err := l.Rig.Begin(ctx, p.site, options)
 	if err != nil {
 		return session.Reading{}, err

@@ -65,7 +65,8 @@ func (l *Loop) trial(ctx context.Context, t *target, step evidence.Step) error {
 	if trial.Base {
 		trial.Absent = trial.Void == "" && subtestMissing(trial, reading)
 	} else {
-		trial.Differences = l.differences(t, l.docket.Subject(trial.Suite), wholeRun(trial, run))
+		subject := l.docket.Subject(trial.Suite)
+		trial.Differences = append(l.differences(t, subject, wholeRun(trial, run)), l.hollowPass(record.ID, trial, subject)...)
 		trial.Reproduce = t.reproduce(selection)
 	}
 	return l.record(ctx, record)

@@ -17,6 +17,7 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework/logtext"
 	"github.com/retrial-ci/retrial/internal/framework/template"
 	"github.com/retrial-ci/retrial/internal/protocol"
+	"github.com/retrial-ci/retrial/internal/seed"
 	"github.com/retrial-ci/retrial/rerun/internal/checkout"
 	"github.com/retrial-ci/retrial/rerun/internal/loop"
 )
@@ -43,6 +44,9 @@ func (j *job) open(ctx context.Context, l *loop.Loop) (dossier protocol.Dossier,
 		return dossier, "", err
 	}
 
+	if check.Seeds, err = j.readSeeds(check); err != nil {
+		return dossier, "", err
+	}
 	list := func() ([]framework.Listed, error) { return l.Tests(ctx, dossier.Case) }
 	if j.recipe.Driver == nil {
 		if err := adoptJUnit(check.Runs, list); err != nil {
@@ -127,6 +131,19 @@ func (j *job) readLog() (runs []framework.Run, err error) {
 		return nil, errors.Join(err, os.Remove(kept.Name()))
 	}
 	return runs, os.Rename(kept.Name(), filepath.Join(j.Out, ciLog))
+}
+
+// readSeeds reads the kept log. A first run that never began has none.
+func (j *job) readSeeds(check *protocol.Check) (seed.Set, error) {
+	log, err := os.Open(filepath.Join(j.Out, check.Log))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	return seed.InCI(log, check.Runs)
 }
 
 // runFirst runs the command in CI's place. It returns that run as a trial, and what to say if no test failed.

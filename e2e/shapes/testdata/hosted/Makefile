@@ -1,0 +1,3 @@
+.PHONY: test_rust
+test_rust:
+	cargo test --offline

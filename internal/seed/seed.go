@@ -1,0 +1,121 @@
+// Package seed finds the random seeds that a job draws outside its test
+// framework, such as a seed for test data, and tells whether a rerun had CI's.
+package seed
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/internal/framework/logtext"
+)
+
+// Bounds on a Set, which is read from output that tests wrote.
+const (
+	maxNames  = 32
+	maxValues = 64
+)
+
+// Set holds the values of each seed, by the name under which it was shown.
+type Set map[string][]string
+
+var (
+	mention = regexp.MustCompile(`(?i)\b([\w-]{0,40}seed(?:_\w{1,20})?)["']?(?:\s*[=:]\s*| (?:is |to )?)["']?(0x[0-9a-f]{1,32}|\d{1,40})(?:\.?$|\.?[^\w.])`)
+	// typed matches the seeds that people write down.
+	typed = regexp.MustCompile(`^(\d{1,2}|123|1234|12345|123456|1234567|12345678|123456789|4321|54321|1337|3407|31415|4242|10+|666|777|9+|20[0-3]\d)$`)
+)
+
+// Add notes the seeds that a line, an argument list or a NAME=value setting names.
+func (s Set) Add(line []byte) {
+	if !bytes.Contains(line, []byte("eed")) && !bytes.Contains(line, []byte("EED")) {
+		return
+	}
+	for _, groups := range mention.FindAllSubmatch(line, maxValues) {
+		name, value := string(groups[1]), string(groups[2])
+		values, known := s[name]
+		if (known || len(s) < maxNames) && len(values) < maxValues && !slices.Contains(values, value) {
+			s[name] = append(values, value)
+		}
+	}
+}
+
+// Scan adds the seeds of a log.
+func (s Set) Scan(log io.Reader) error {
+	lines := logtext.NewSplitter(func(line logtext.Line) { s.Add(line.Text) })
+	_, err := io.Copy(lines, log)
+	lines.Flush()
+	return err
+}
+
+// InCI returns the seeds of CI's log that a rerun must show too. It leaves out
+// those that a framework's driver pins, and those that belong to one test: a test
+// that draws its own seed and sometimes fails is flaky.
+func InCI(log io.Reader, runs []framework.Run) (Set, error) {
+	found, own := Set{}, Set{}
+	if err := found.Scan(log); err != nil || len(found) == 0 {
+		return nil, err
+	}
+	var pinned []string
+	for _, run := range runs {
+		pinned = slices.AppendSeq(pinned, maps.Values(run.Seeds))
+		for _, result := range run.Results {
+			own.Add([]byte(result.Name))
+			if result.Failure != nil {
+				own.Add([]byte(result.Failure.Excerpt))
+			}
+		}
+	}
+	for name, values := range found {
+		found[name] = slices.DeleteFunc(values, func(value string) bool {
+			return slices.Contains(pinned, value) || slices.Contains(own[name], value) && !strings.Contains(name, "SEED")
+		})
+		if len(found[name]) == 0 {
+			delete(found, name)
+		}
+	}
+	return found, nil
+}
+
+func (s Set) has(value string) bool {
+	for _, values := range s {
+		if slices.Contains(values, value) {
+			return true
+		}
+	}
+	return false
+}
+
+// Differences lists CI's seeds that the rerun replaced or never showed.
+func Differences(ci, rerun Set) []string {
+	var found []string
+	for _, name := range slices.Sorted(maps.Keys(ci)) {
+		fresh := slices.ContainsFunc(rerun[name], func(value string) bool { return !slices.Contains(ci[name], value) })
+		for _, value := range ci[name] {
+			if fresh && !slices.Contains(rerun[name], value) || !typed.MatchString(value) && !rerun.has(value) {
+				found = append(found, fmt.Sprintf("seed: CI had %s %s, which the reruns do not", name, value))
+				break
+			}
+		}
+	}
+	return found
+}
+
+// Unaccounted lists the seeds that the job's script handed to the tests, that look
+// drawn, and that are neither in CI's log nor in the text of the configuration.
+func Unaccounted(given, ci Set, configured string) []string {
+	var found []string
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		drawn := func(value string) bool {
+			return !typed.MatchString(value) && !ci.has(value) && !strings.Contains(configured, value)
+		}
+		if ci[name] == nil && slices.ContainsFunc(given[name], drawn) {
+			found = append(found, fmt.Sprintf("seed: the job's script sets %s, and CI's log does not show its value", name))
+		}
+	}
+	return found
+}
