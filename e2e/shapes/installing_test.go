@@ -41,8 +41,10 @@ func TestOneScriptThatInstallsAndTestsInAContainer(t *testing.T) {
 		if !slices.Contains(env, "STARTED_IMAGE=acme/ci:cuda12.9") || !slices.Contains(env, "MIRROR=near") {
 			t.Fatalf("%s did not run in the image with the runner's variable: %q", trial.Log, env)
 		}
-		if prefix := framework.Getenv(env, "PYTHONPATH"); trial.Kind == "alone" {
-			prefixes[trial.Base], _, _ = strings.Cut(prefix[strings.Index(prefix, "/jobs/"):], ":")
+		for _, dir := range filepath.SplitList(framework.Getenv(env, "PYTHONPATH")) {
+			if strings.HasSuffix(dir, "/envs/test") {
+				prefixes[trial.Base] = dir
+			}
 		}
 	}
 	if len(prefixes) != 2 || prefixes[false] == prefixes[true] {

@@ -40,7 +40,7 @@ func TestAnotherJobsBuildBehindAWrapper(t *testing.T) {
 	r := w.Finished(pull)
 
 	// The base passes only with the artifact of its own run: nothing else builds the pool.
-	f := only(t, r, "order-dependent polluter library :: allocate.test, introduced")
+	f := only(t, r, "order-dependent polluter allocate.test, introduced")
 	contains(t, "the comment", r.Comment, "copy.test", "MSVC")
 	contains(t, "the command", f.Reproduce, "lit", "allocate")
 	for _, trial := range r.Trials {

@@ -242,6 +242,7 @@ func (in *Intake) equip(ctx context.Context, e *Examined) error {
 	if err := in.findRecipe(ctx, e); err != nil {
 		return err
 	}
+	e.declineLongSetup()
 	if err := in.findArchive(ctx, e); err != nil {
 		return err
 	}
@@ -259,6 +260,20 @@ func (in *Intake) equip(ctx context.Context, e *Examined) error {
 	e.Check.GPU, e.Check.Image = core.Clip(e.facts.GPU, 200), core.Clip(e.facts.Image, 500)
 	e.Check.Log = "ci-" + e.Check.ID + ".log"
 	return nil
+}
+
+// declineLongSetup spares a runner a set-up whose steps took CI longer than it would be given.
+func (e *Examined) declineLongSetup() {
+	var took time.Duration
+	for _, step := range e.facts.Steps {
+		if script := strings.TrimSpace(step.Script); script != "" && strings.Contains(e.Check.Recipe.Setup, script) {
+			took += core.Seconds(step.Seconds)
+		}
+	}
+	if e.Notice == nil && took > e.settings.SetupBudget {
+		e.decline("Nothing was rerun, because the set-up took %s in CI and `setup-budget` in retrial.yml is %s. "+
+			"Raise it, or take CI's build with `artifacts`.", took.Round(time.Second), e.settings.SetupBudget)
+	}
 }
 
 // vetted says whether CI itself let the commit run on self-hosted runners with the labels that a rerun would use.

@@ -48,7 +48,8 @@ func (a *agent) builder(j *job, c protocol.Case) *workspace.Builder {
 			credentials[name] = value
 		}
 	}
-	known := slices.Clone(a.Env)
+	// This one holds names, though its own looks secret.
+	known := framework.Unsetenv(a.Env, "RETRIAL_CREDENTIALS")
 	for _, check := range c.Checks {
 		for _, settings := range []map[string]string{check.Env, check.Recipe.Env} {
 			for name, value := range settings {
@@ -60,7 +61,7 @@ func (a *agent) builder(j *job, c protocol.Case) *workspace.Builder {
 	lock, _ := a.repositories.LoadOrStore(j.Repository, &sync.Mutex{})
 	return &workspace.Builder{
 		Job: j.Job.Job, Server: j, Dir: j.dir, Scratch: a.scratch, Env: a.jobEnv(j.cards), Credentials: credentials,
-		Sandbox: a.sandbox, Engine: a.Engine,
+		Sandbox: a.sandbox, Engine: a.Engine, PassEnv: a.PassEnv,
 		Rig:         session.Rig{LogDir: j.dir, GPUs: a.gpus, Cards: j.cards, Redactor: j.scrubber.Redactor(), Learn: j.scrubber.Learn},
 		Repository:  filepath.Join(a.Dir, "repositories", url.PathEscape(j.Repository)),
 		Lock:        lock.(*sync.Mutex),

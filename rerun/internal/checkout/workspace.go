@@ -2,7 +2,10 @@ package checkout
 
 import (
 	"context"
+	"fmt"
+	"net/url"
 	"os"
+	"strings"
 )
 
 // Extras are what a workspace holds beyond one commit's files.
@@ -38,16 +41,42 @@ func (s *Source) Workspace(ctx context.Context, commit, dir string, extras Extra
 		commands = append(commands, []string{"fetch", "--quiet", "--tags", "origin"})
 	}
 	if extras.Submodules {
-		// .gitmodules is pull-request code: it may not reach this host's files or its SSH keys.
-		commands = append(commands, []string{
-			"-c", "protocol.allow=never", "-c", "protocol.https.allow=always", "-c", "protocol.http.allow=always",
-			"-c", "protocol.ssh.allow=never", "-c", "protocol.git.allow=never", "-c", "protocol.file.allow=never",
-			"-c", "url.https://github.com/.insteadOf=git@github.com:",
-			"submodule", "update", "--quiet", "--init", "--recursive",
-		})
+		commands = append(commands, s.submodules())
 	}
-	if extras.LFS {
-		commands = append(commands, []string{"lfs", "install", "--local", "--skip-repo"}, []string{"lfs", "pull"})
+	if err := g.all(ctx, dir, commands...); err != nil || !extras.LFS {
+		return err
 	}
-	return g.all(ctx, dir, commands...)
+	return pullLFS(ctx, g, dir)
+}
+
+// submodules is the command that checks them out. .gitmodules is pull-request
+// code: it may not reach this host's files or its SSH keys.
+func (s *Source) submodules() []string {
+	settings := []string{
+		"protocol.allow=never", "protocol.https.allow=always", "protocol.http.allow=always",
+		"protocol.ssh.allow=never", "protocol.git.allow=never", "protocol.file.allow=never",
+	}
+	for _, address := range []string{"https://github.com", s.remote.URL} {
+		if u, err := url.Parse(address); err == nil && u.Host != "" {
+			rewrite := "url." + u.Scheme + "://" + u.Host + "/.insteadOf="
+			settings = append(settings, rewrite+"git@"+u.Hostname()+":", rewrite+"ssh://git@"+u.Hostname()+"/")
+		}
+	}
+	var args []string
+	for _, setting := range settings {
+		args = append(args, "-c", setting)
+	}
+	return append(args, "submodule", "update", "--quiet", "--init", "--recursive")
+}
+
+// pullLFS holds .lfsconfig to the same rule as .gitmodules.
+func pullLFS(ctx context.Context, g git, dir string) error {
+	// This fails where there is no such file, or no address in it.
+	addresses, _ := g.run(ctx, dir, "config", "--includes", "--file=.lfsconfig", "--get-regexp", "url$")
+	for line := range strings.Lines(addresses) {
+		if _, address, _ := strings.Cut(line, " "); !strings.HasPrefix(address, "https://") && !strings.HasPrefix(address, "http://") {
+			return fmt.Errorf(".lfsconfig names %.200q, and only HTTP servers are allowed", strings.TrimSpace(address))
+		}
+	}
+	return g.all(ctx, dir, []string{"lfs", "install", "--local", "--skip-repo"}, []string{"lfs", "pull"})
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/retrial-ci/retrial/internal/framework"
@@ -28,15 +29,11 @@ func (b *Builder) enclose(at *site.Site, check *protocol.Check) error {
 	if recipe.Container == "" && recipe.Exec == "" {
 		return nil
 	}
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	if recipe.Exec != "" {
 		// Captured values reach the prefix as variables, so the shell takes them as data.
 		at.Wrapper = []string{"bash", "-c", "exec " + strings.TrimSpace(recipe.Exec) + ` "$@"`, "exec"}
 		at.WrapperEnv = withSettings(b.Env, recipe.Env, map[string]string{
-			"RETRIAL_WORKSPACE": at.Root, "RETRIAL_HOME": at.Home, "RETRIAL_SCRATCH": at.Scratch, "RETRIAL_PROGRAM": program,
+			"RETRIAL_WORKSPACE": at.Root, "RETRIAL_HOME": at.Home, "RETRIAL_SCRATCH": at.Scratch,
 		})
 		return nil
 	}
@@ -46,25 +43,44 @@ func (b *Builder) enclose(at *site.Site, check *protocol.Check) error {
 	case !imageName.MatchString(recipe.Container):
 		return &loop.BuildError{Reason: fmt.Sprintf("The `container` %.200q is no image name.", recipe.Container)}
 	}
-	at.Wrapper = containerPrefix(b.Engine, recipe.Container, at.Layout, program, b.Rig.Cards)
+	at.Wrapper = containerPrefix(b.Engine, recipe.Container, at.Layout, b.forwarded(), b.Rig.Cards)
 	at.WrapperEnv = framework.Unsetenv(os.Environ(), "RETRIAL_RUNNER_TOKEN")
 	return nil
 }
 
-// containerPrefix starts the image with the site's folders, and this program, at their own paths.
-func containerPrefix(engine, image string, layout site.Layout, program string, cards []protocol.GPU) []string {
+// forwarded names the runner's variables that hold in any image. The user has no name there without USER.
+func (b *Builder) forwarded() []string {
+	var names []string
+	for _, setting := range b.Env {
+		name, _, _ := strings.Cut(setting, "=")
+		if name == "USER" || strings.HasSuffix(strings.ToLower(name), "_proxy") || slices.Contains(b.PassEnv, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// containerPrefix starts the image with the site's folders at their own paths.
+func containerPrefix(engine, image string, layout site.Layout, variables []string, cards []protocol.GPU) []string {
 	args := []string{
 		engine, "run", "--rm", "--init", "--entrypoint=", "--shm-size=8g", fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid()),
-		"--workdir=" + layout.Root, "--volume=" + program + ":" + program + ":ro",
+		"--workdir=" + layout.Root,
 	}
 	for _, dir := range []string{layout.Root, layout.Home, layout.Scratch} {
 		args = append(args, "--volume="+dir+":"+dir)
+	}
+	for _, name := range variables {
+		args = append(args, "--env="+name)
 	}
 	var ids []string
 	for _, card := range cards {
 		ids = append(ids, card.UUID)
 	}
 	if filepath.Base(engine) == "podman" {
+		if os.Getuid() != 0 {
+			// Rootless Podman would map the user to one that cannot write the volumes.
+			args = append(args, "--userns=keep-id")
+		}
 		for _, id := range ids {
 			args = append(args, "--device=nvidia.com/gpu="+id)
 		}

@@ -43,6 +43,8 @@ type Builder struct {
 	// Env is what the runner passes to every job, and Credentials what a trusted set-up may ask for.
 	Env         []string
 	Credentials map[string]string
+	// PassEnv names the variables of Env that a container gets too.
+	PassEnv []string
 	// Sandbox is nil where there is none. MustSandbox says that the job may not run without.
 	Sandbox     *cell.Sandbox
 	MustSandbox bool
@@ -50,18 +52,28 @@ type Builder struct {
 	Engine      string
 	SetupBudget time.Duration
 
-	source *checkout.Source
+	source  *checkout.Source
+	exposed []exposure
 }
 
 // Prepare builds a site for the check on the tested or the base commit.
 func (b *Builder) Prepare(ctx context.Context, check *protocol.Check, base bool, log string) (*site.Site, error) {
-	deadline := time.Now().Add(b.SetupBudget)
+	if base {
+		if err := b.refuseSharedPrefix(); err != nil {
+			return nil, err
+		}
+	}
+	began := time.Now()
+	deadline := began.Add(b.SetupBudget)
 	at, err := b.checkOut(ctx, deadline, check, base)
 	if err != nil {
 		return nil, err
 	}
 	if err := b.setUp(ctx, at, check, session.Options{Log: log, Limit: time.Until(deadline), Setup: true}); err != nil {
 		return nil, errors.Join(err, at.Close())
+	}
+	if !base && at.Sandbox == nil && at.Wrapper == nil {
+		b.exposed = append(b.exposed, exposure{at, began})
 	}
 	if !base && !b.Job.Fork {
 		b.Lock.Lock()

@@ -1,0 +1,64 @@
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/retrial-ci/retrial/internal/framework"
+	"github.com/retrial-ci/retrial/rerun/internal/loop"
+	"github.com/retrial-ci/retrial/rerun/internal/site"
+)
+
+// exposure is a site of the tested commit whose processes can write anywhere on the host.
+type exposure struct {
+	site  *site.Site
+	since time.Time
+}
+
+// refuseSharedPrefix keeps the base from being set up once the tested commit has
+// installed something outside its site. Each would then run the other's code.
+func (b *Builder) refuseSharedPrefix() error {
+	for _, e := range b.exposed {
+		for _, dir := range searched(e.site.Command.Env) {
+			if own := site.Within(b.Dir, dir) || site.Within(e.site.Scratch, dir); !own && installedSince(dir, e.since) {
+				return &loop.BuildError{Reason: fmt.Sprintf("The job installs into %s, which the base would share. "+
+					"Install below `$HOME` or the checkout, of which each commit has its own.", dir)}
+			}
+		}
+	}
+	return nil
+}
+
+// searched returns the folders in which env finds programs, libraries and Python packages.
+func searched(env []string) []string {
+	var dirs []string
+	for _, name := range []string{"PATH", "LD_LIBRARY_PATH", "PYTHONPATH"} {
+		for _, dir := range filepath.SplitList(framework.Getenv(env, name)) {
+			if filepath.IsAbs(dir) {
+				packages, _ := filepath.Glob(filepath.Join(dir, "..", "lib", "python*", "*-packages"))
+				dirs = append(append(dirs, filepath.Clean(dir)), packages...)
+			}
+		}
+	}
+	return dirs
+}
+
+// installedSince passes over other folders than a package's record, as merely importing writes to them.
+func installedSince(dir string, since time.Time) bool {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() && !strings.HasSuffix(entry.Name(), "-info") {
+			continue
+		}
+		var stat unix.Stat_t
+		if unix.Lstat(filepath.Join(dir, entry.Name()), &stat) == nil && time.Unix(stat.Ctim.Unix()).After(since) {
+			return true
+		}
+	}
+	return false
+}
