@@ -64,33 +64,53 @@ func BenchmarkBrokenMainWith50Pulls(b *testing.B) {
 
 // Each of 2,500 messages is that of two tests. They are spelt in letters, as signatures ignore numbers.
 const manyFailures = `TESTS=$(echo t{0..4999})
-words=({g..z}{g..z}{g..z})
-for n in {0..4999}; do eval "t$n() { echo error: no kernel named ${words[n % 2500]}; false; }"; done
+[ "$1" = --list ] && return
+spell() { printf -v word %x $((($1 % 2500) + 4096)); for digit in {0..9}; do word=${word//$digit/${letters:digit:1}}; done; }
+letters=ghijklmnop
+for test in ${*:-$TESTS}; do eval "$test() { spell ${test#t}; echo error: no kernel named z\$word; $PAUSE false; }"; done
 `
 
-func TestThousandsOfFailuresAreSampled(t *testing.T) {
-	w := newWorld(t)
+// sample fails 5,000 tests in a step of the given length, and returns the report with the number of failures left out.
+func sample(tb testing.TB, project harness.Project, step time.Duration) (r harness.Report, unsampled int) {
+	tb.Helper()
+	w := harness.New(tb, program, harness.Options{})
 	w.StartRunner(harness.CIHost)
-	pull := w.OpenPull("acme/many", harness.Project{}.Files(), fakegithub.Files{"tests.sh": manyFailures})
-	w.FailCI(pull, harness.Job(harness.RunTests))
-	r := w.Finished(pull)
-
-	unsampled, last := 0, 0
-	for i, f := range r.Findings {
-		switch {
-		case f.Unsampled && f.Verdict == "inconclusive":
+	pull := w.OpenPull("acme/many", project.Files(), fakegithub.Files{"tests.sh": manyFailures})
+	job := w.RunJob(w.Checkout(pull.Repo, pull.MergeSHA()), harness.Job(harness.RunTests))
+	job.Steps[0].Duration = step
+	pull.RecordRun(fakegithub.Run{Jobs: []fakegithub.Job{job}})
+	r = w.Finished(pull)
+	for _, f := range r.Findings {
+		if f.Unsampled {
 			unsampled++
-		case f.Verdict != "real":
-			t.Fatalf("%s is %s", f.Test, f.Verdict)
-		case !f.Inferred:
-			last = i
+		}
+		if f.Verdict != "inconclusive" && (f.Unsampled || f.Verdict != "real") {
+			tb.Fatalf("%s is %s", f.Test, f.Verdict)
 		}
 	}
-	t.Logf("%d trials; %d failures judged and %d not investigated", len(r.Trials), len(r.Findings)-unsampled, unsampled)
-	if len(r.Findings) != 5000 || unsampled < 4000 || last < 1250 || len(r.Trials) > 500 {
-		t.Errorf("want 5,000 findings from a small sample that spans the signatures; got %d, and the sample ends at %d", len(r.Findings), last)
+	if len(r.Findings) != 5000 {
+		tb.Fatalf("%d findings, want 5,000", len(r.Findings))
+	}
+	return r, unsampled
+}
+
+func TestThousandsOfFailuresAreSampled(t *testing.T) {
+	t.Parallel()
+	r, unsampled := sample(t, harness.Project{Config: "budget: 15s", Job: "env: {PAUSE: sleep 0.3;}"}, 25*time.Minute)
+	t.Logf("%d trials, and %d failures not investigated", len(r.Trials), unsampled)
+	triedLate := slices.ContainsFunc(r.Findings[2:], func(f harness.Finding) bool { return f.Alone.Runs > 0 })
+	if unsampled < 4900 || !triedLate || len(r.Trials) > 55 {
+		t.Errorf("want a small sample that goes beyond the first failures")
 	}
 	contains(t, "the comment", r.Comment, fmt.Sprintf("%d,%03d were not investigated", unsampled/1000, unsampled%1000), "`budget`")
+}
+
+func BenchmarkFiveThousandFailures(b *testing.B) {
+	for b.Loop() {
+		r, unsampled := sample(b, harness.Project{}, time.Second)
+		b.ReportMetric(float64(len(r.Trials)), "trials")
+		b.ReportMetric(float64(unsampled), "not-investigated")
+	}
 }
 
 // twoBinaries reports the times of a suite that takes three hours, nearly all of it in the first binary.
@@ -135,7 +155,7 @@ func TestOnlyTheVictimsBinaryIsReplayedWhenTheSuiteDoesNotFit(t *testing.T) {
 	failReporting(t, w, pull)
 	r := w.Finished(pull)
 
-	only(t, r, "order-dependent polluter leak, pre-existing")
+	only(t, r, "order-dependent polluter io.leak, pre-existing")
 	contains(t, "the comment", r.Comment, "The whole suite does not fit the `budget`")
 	for _, trial := range r.Trials {
 		if trial.Kind != "alone" && trial.Kind != "subset" || strings.Contains(fmt.Sprint(trial.Commands[0].Args), "solver") {

@@ -61,7 +61,7 @@ func (d *Docket) budgetAdvice(finding Finding) string {
 	switch {
 	case finding.Unsampled:
 		return fmt.Sprintf("Not investigated: the `budget` of %s covers only a sample of these failures.", budget)
-	case !finding.Settled && len(d.trials) == 0:
+	case d.awaitsFirstTrial:
 		return ""
 	case len(finding.Trials) == 0:
 		return fmt.Sprintf("No trial of this test fits the `budget` of %s. Raise it.", budget)

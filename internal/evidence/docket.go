@@ -22,6 +22,8 @@ type Docket struct {
 	trials   []protocol.Record // as evidence.Trials
 	changed  changedFiles
 	suspects map[framework.Test]bool
+	// awaitsFirstTrial tells, in a summary, work that has not begun from work that was declined.
+	awaitsFirstTrial bool
 }
 
 // failure is what the classifier need not know about one of its failures.

@@ -61,6 +61,16 @@ func Borrow(c protocol.Case, lookup func(key string) []protocol.Record) []protoc
 	return borrowed
 }
 
+// ShareKeys returns, sorted, the keys under which the base trials for a case's failures are shared.
+func ShareKeys(c protocol.Case) []string {
+	var keys []string
+	for _, f := range Open(protocol.Dossier{Case: c}).failures {
+		keys = append(keys, f.key())
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
 func (f failure) key() string {
 	recipe := f.suite.check.Recipe
 	recipe.Match = ""
@@ -70,7 +80,8 @@ func (f failure) key() string {
 		Recipe    config.Job
 		Env       map[string]string
 		Seeds     map[string]string
-	}{f.result.Test, signature(f.result), recipe, f.suite.check.Env, f.suite.run.Seeds})
+		JobSeeds  map[string][]string
+	}{f.result.Test, signature(f.result), recipe, f.suite.check.Env, f.suite.run.Seeds, f.suite.check.Seeds})
 }
 
 func digest[T any](value T) string {

@@ -33,6 +33,9 @@ func (d *Docket) Summary() Summary {
 		}
 	}
 
+	if d.awaitsFirstTrial = len(d.trials) == 0; d.awaitsFirstTrial {
+		_, d.awaitsFirstTrial = classifier.Next(d.evidence)
+	}
 	commands := d.commands()
 	inside := map[protocol.SuiteID][]Finding{}
 	for i, numbered := range classifier.Findings(d.evidence) {

@@ -137,6 +137,11 @@ func (h Held) charge(ctx context.Context, seconds float64) error {
 
 // Finish ends the job, and leaves word for the next.
 func (h Held) Finish(ctx context.Context, finish protocol.Finish) error {
+	if !finish.Release && finish.Fault == "" && finish.Refusal == "" {
+		if err := h.shareAtOnce(ctx); err != nil {
+			return err
+		}
+	}
 	lease := h.Job.Lease
 	err := h.change(ctx, func(inv *ledger.Investigation) {
 		progress := &inv.Progress

@@ -159,6 +159,14 @@ func (s *Scheduler) admit(ctx context.Context, inv *ledger.Investigation, item s
 	if inv.Case.Hosts = fleet.hosts; !slices.Contains(fleet.hosts, runner.Name) {
 		inv.Case.Hosts = append(fleet.hosts, runner.Name)
 	}
+	// The claim comes first: trials that are shared in between are then still borrowed.
+	delay, err := s.claim(ctx, *inv)
+	if err != nil {
+		return err
+	}
+	if delay > 0 && state == "" {
+		return s.handBack(ctx, item, delay)
+	}
 	dossier, borrowed, err := s.borrow(ctx, *inv)
 	if err != nil {
 		return err
@@ -166,21 +174,14 @@ func (s *Scheduler) admit(ctx context.Context, inv *ledger.Investigation, item s
 	if state != "" || inv.Progress.Tries >= maxTries || borrowed > 0 && !evidence.Pending(dossier, runner.Name) {
 		_, err := s.change(ctx, *inv, func(inv *ledger.Investigation) { inv.Job = nil })
 		if errors.Is(err, errOvertaken) {
-			return s.handBack(ctx, item)
+			return s.handBack(ctx, item, 0)
 		}
 		return passed(errors.Join(err, s.Advance(ctx, inv.Repository, inv.Key)))
 	}
 	if room, err := s.takeSlot(ctx, *inv, s.Clock.Now().Add(2*s.lease)); err != nil || room {
 		return err
 	}
-	return s.handBack(ctx, item)
-}
-
-func (s *Scheduler) handBack(ctx context.Context, item store.Lease) error {
-	if err := s.Store.Retry(ctx, item.Fence, 0, ""); !errors.Is(err, store.ErrLeaseLost) {
-		return passed(err)
-	}
-	return errPassed
+	return s.handBack(ctx, item, 0)
 }
 
 func (s *Scheduler) describeJob(inv ledger.Investigation, secret string, runner ledger.Runner) protocol.Job {

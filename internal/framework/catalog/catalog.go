@@ -44,8 +44,9 @@ func entries() []entry {
 	}
 }
 
-// Parse returns the runs in a log or a JUnit file, in the order they began. The
-// extra parsers are asked about each line before the built-in ones.
+// Parse returns the runs in a log or a JUnit file, in the order they began. Where the
+// extra parsers find a failure theirs are the only runs: a project's own driver
+// stands for the frameworks that it starts.
 func Parse(input io.Reader, extra ...framework.Parser) ([]framework.Run, error) {
 	text, err := logtext.Decode(input)
 	if err != nil {
@@ -58,7 +59,16 @@ func Parse(input io.Reader, extra ...framework.Parser) ([]framework.Run, error) 
 		}
 		return []framework.Run{run}, nil
 	}
-	return framework.Scan(text, slices.Concat(extra, Parsers())...)
+	if len(extra) == 0 {
+		return framework.Scan(text, Parsers()...)
+	}
+	own := framework.NewScanner(extra...)
+	known, err := framework.Scan(io.TeeReader(text, own), Parsers()...)
+	runs := own.Finish(framework.Crash)
+	if slices.ContainsFunc(runs, func(run framework.Run) bool { return len(run.Failed()) > 0 }) {
+		return runs, err
+	}
+	return append(runs, known...), err
 }
 
 // Parsers returns a new parser for each framework, in the order to ask them.

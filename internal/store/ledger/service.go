@@ -40,6 +40,8 @@ type SharedTrials struct {
 	Investigation string            `json:"investigation"`
 	Records       []protocol.Record `json:"records"`
 	Created       time.Time         `json:"created"`
+	// Job is set while there are no records yet: it is the job that has set out to get them.
+	Job string `json:"job,omitempty"`
 }
 
 // SharedKey is the key of the trials with a given test, signature and
