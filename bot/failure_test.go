@@ -234,10 +234,12 @@ func TestVariablesComeFromAPassingSibling(t *testing.T) {
 	passed.Steps[0].Env = map[string]string{"CUDA_AWARE": "0", "SAME": "y"}
 	want := []protocol.Variable{{Name: "CUDA_AWARE", Value: "1", Other: new("0")}, {Name: "EXTRA", Value: "x"}}
 	for _, order := range [][]fakegithub.Job{{passed, failed}, {failed, passed}} {
-		run := w.openPull().RecordRun(fakegithub.Run{Jobs: order[:1], Unfinished: true})
+		pull := w.openPull()
+		run := pull.RecordRun(fakegithub.Run{Jobs: order[:1], Unfinished: true})
 		w.settle()
 		run.AddJobs(order[1])
 		w.equal("variables", w.runner("gpu-1").lease().dossier().Case.Checks[0].Variables, want)
+		pull.Close()
 	}
 	w.ci(w.openPull(), failed, passed)
 	w.equal("variables of jobs that end together", w.runner("gpu-1").lease().dossier().Case.Checks[0].Variables, want)

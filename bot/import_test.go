@@ -83,5 +83,6 @@ func TestArchivesThatAreNotImported(t *testing.T) {
 		w.ci(pull, job)
 		w.contains(w.comment(pull), c.says)
 		w.equal("records", len(w.runner("gpu-9").lease().dossier().Records), 0)
+		pull.Close()
 	}
 }
