@@ -22,6 +22,26 @@ func TestOriginComesFromTheBase(t *testing.T) {
 	p.reproduces(f, "--- FAIL: TestBalance")
 }
 
+func TestASubtestPollutesItsSibling(t *testing.T) {
+	p := newProject(t, map[string]string{"go.mod": "module m\n\ngo 1.21\n", "a_test.go": `package m
+
+import "testing"
+
+var mode = 0
+
+func TestTable(t *testing.T) {
+	t.Run("plain", func(t *testing.T) {})
+	t.Run("sets [mode]", func(t *testing.T) { mode = 1 })
+	t.Run("reads", func(t *testing.T) {
+		if mode != 0 {
+			t.Error("mode")
+		}
+	})
+}
+`})
+	p.expect(p.triage("--", "go", "test", "-vet=off"), "TestTable/reads order-dependent/polluter TestTable/sets_[mode]")
+}
+
 func TestABaseThatDoesNotBuildGivesNoOrigin(t *testing.T) {
 	p := gtestProject(t, map[string]string{".gitignore": "cases\n"})
 	p.sh("git init -q && git add . && git commit -qm first")

@@ -93,3 +93,13 @@ exit $status
 	})
 	p.reproduces(p.expect(p.triage("--", "./run.sh"), "balance order-dependent/polluter rescale"), "BAD balance")
 }
+
+func TestASeedInsideACTestTestDoesNotMakeItFlaky(t *testing.T) {
+	testtool.Need(t, "ctest")
+	p := gtestProject(t, map[string]string{"build/CTestTestfile.cmake": "add_test(unit ../cases --gtest_filter=Memory.* --gtest_shuffle)\n"})
+	p.sh(`sed -i "s|../cases|$PWD/cases|" build/CTestTestfile.cmake; seed=1
+		while GTEST_RANDOM_SEED=$seed ctest --test-dir build --output-on-failure > ci.log; do seed=$((seed+1)); done
+		for lucky in $(seq 99); do GTEST_RANDOM_SEED=$lucky ctest --test-dir build && break; done; echo $lucky > lucky`)
+	p.env = append(p.env, "GTEST_RANDOM_SEED="+strings.TrimSpace(p.sh("cat lucky")))
+	p.expect(p.triage("--log", "ci.log", "--", "ctest", "--test-dir", "build", "--output-on-failure"), "unit order-dependent/polluter Memory.Rescale")
+}

@@ -26,7 +26,9 @@ func (d *Docket) advice(s *suite, finding Finding) string {
 		if problem := d.problem(s, false); problem != "" {
 			say(problem)
 		} else if finding.Settled {
-			say("The search ended before it found the culprit. A larger `budget` lets it go on.")
+			say("No subset of the tests before it repeats the failure.")
+		} else {
+			say("The search goes on as far as the `budget` allows.")
 		}
 	case classifier.CauseMismatch:
 		if finding.Alone.Failed+finding.Suite.Failed == finding.Alone.Runs+finding.Suite.Runs {

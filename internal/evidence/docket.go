@@ -120,7 +120,11 @@ func (d *Docket) addTrial(record protocol.Record) {
 	for _, test := range trial.Tests {
 		plan.Tests = append(plan.Tests, d.intern(s, test))
 	}
-	results := d.results(s, trial.Results)
+	ran := trial.Results
+	if len(trial.Tests) == 0 && !trial.Base {
+		ran = s.withSiblings(ran)
+	}
+	results := d.results(s, ran)
 	if trial.Base {
 		d.alignSignatures(s, results)
 	}

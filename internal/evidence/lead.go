@@ -12,8 +12,8 @@ type Lead struct {
 	// Verdict is empty when it was not reached by the test's own trials, or when
 	// there is nothing left to look for inside the test.
 	Verdict classifier.Verdict
-	// Excerpts are the test's output when it failed, CI's first.
-	Excerpts []string
+	// Seeds are those with which a suite inside the test failed: CI's, if its log shows them.
+	Seeds map[string]string
 	// HasCommand says that a record already tells how to reproduce it.
 	HasCommand bool
 }
@@ -29,7 +29,7 @@ func (d *Docket) Leads() []Lead {
 		lead := Lead{Step: d.step(d.reproduction(i, finding)), Test: f.result.Test, HasCommand: commands.find(d, i, finding) != ""}
 		unexplained := finding.Cause == classifier.CauseDeterministic || finding.Verdict == classifier.Flaky
 		if unexplained && !finding.Inferred && f.suite.id.Inside == "" && d.bySuite[inside] == nil {
-			lead.Verdict, lead.Excerpts = finding.Verdict, d.excerpts(f, finding.Trials)
+			lead.Verdict, lead.Seeds = finding.Verdict, d.innerSeeds(f, finding.Trials)
 			lead.Expected = d.expected(d.reproduction(i, finding))
 		}
 		leads = append(leads, lead)
@@ -46,18 +46,17 @@ func (d *Docket) reproduction(i int, finding classifier.Finding) classifier.Plan
 	return classifier.Plan{Kind: classifier.KindAlone, Suite: f.Suite, Tests: []classifier.TestID{f.Test}}
 }
 
-func (d *Docket) excerpts(f failure, trials []int) []string {
+func (d *Docket) innerSeeds(f failure, trials []int) map[string]string {
 	results := []framework.Result{f.result}
 	for _, n := range trials {
 		if trial := d.trials[n].Trial; !trial.Base {
 			results = append(results, trial.Results...)
 		}
 	}
-	var excerpts []string
 	for _, result := range results {
-		if result.Test == f.result.Test && result.Failure != nil {
-			excerpts = append(excerpts, result.Failure.Excerpt)
+		if result.Test == f.result.Test && result.Failure != nil && len(result.Failure.Seeds) > 0 {
+			return result.Failure.Seeds
 		}
 	}
-	return excerpts
+	return nil
 }

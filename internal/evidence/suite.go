@@ -78,6 +78,7 @@ func (d *Docket) addSuite(s *suite) {
 		if s.run.Partial {
 			ran = fillOrder(ran, listing.Tests)
 		}
+		ran = s.withSiblings(ran)
 		s.variables = slices.Concat(s.variables, s.survey.Variables)
 	}
 	for _, variable := range s.variables {
@@ -105,40 +106,6 @@ func (s *suite) variable(name string) (protocol.Variable, bool) {
 		return protocol.Variable{}, false
 	}
 	return s.variables[i], true
-}
-
-// fillOrder rebuilds CI's order from a listing when its log names only some tests.
-// Subtests, which listings omit, take the place of their parent.
-func fillOrder(named []framework.Result, listing []framework.Listed) []framework.Result {
-	place := make(map[framework.Test]int, len(listing))
-	for i, listed := range listing {
-		place[listed.Test] = i
-	}
-	at := map[int][]framework.Result{}
-	for _, result := range named {
-		i, found := place[result.Test]
-		if !found {
-			if i, found = place[Parent(result.Test)]; !found {
-				i = len(listing)
-			}
-		}
-		result.Start, result.End = 0, 0
-		at[i] = append(at[i], result)
-	}
-	order := make([]framework.Result, 0, len(listing)+len(named))
-	for i, listed := range listing {
-		if len(at[i]) == 0 {
-			order = append(order, framework.Result{Test: listed.Test, Outcome: classifier.Passed})
-		}
-		order = append(order, at[i]...)
-	}
-	return append(order, at[len(listing)]...)
-}
-
-// Parent returns the test under which a listing would show a subtest.
-func Parent(test framework.Test) framework.Test {
-	test.Name, _, _ = strings.Cut(test.Name, "/")
-	return test
 }
 
 // changedFiles holds a pull request's files by their base names.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
 	"github.com/retrial-ci/retrial/internal/protocol"
 )
 
@@ -93,8 +94,8 @@ func (d *Docket) finding(i int, numbered classifier.Finding, hosts map[string]pr
 func (d *Docket) attachReadings(finding *Finding, test classifier.TestID) {
 	for _, n := range finding.Trials {
 		trial, record := d.evidence.Trials[n], d.trials[n].Trial
-		at := slices.IndexFunc(trial.Results, func(r classifier.Result) bool { return r.Test == test })
-		if trial.Base || trial.Void != "" || at < 0 || trial.Results[at].Outcome != classifier.Failed {
+		at := slices.IndexFunc(record.Results, func(r framework.Result) bool { return r.Test == d.names[test] })
+		if trial.Base || trial.Void != "" || at < 0 || record.Results[at].Outcome != classifier.Failed {
 			continue
 		}
 		// CI's log may hold no output for the test, as with a plain ctest.

@@ -52,6 +52,8 @@ type Failure struct {
 	Signature string `json:"signature"`
 	// Excerpt is the test's output around the failure, a few kilobytes at most.
 	Excerpt string `json:"excerpt,omitempty"`
+	// Seeds are those of a framework that the test runs inside itself.
+	Seeds map[string]string `json:"seeds,omitempty"`
 }
 
 // Run is what one test command reported.

@@ -66,6 +66,8 @@ type Survey struct {
 	// Binary is the test program, for frameworks whose output names no scope.
 	Binary  string            `json:"binary,omitempty"`
 	Listing framework.Listing `json:"listing"`
+	// Subtests says that the listing has subtests which CI's run does not name.
+	Subtests bool `json:"subtests,omitempty"`
 	// Inner stands in for CI's run when Suite.Inside is set: it is that test's own failing run.
 	Inner *framework.Run `json:"inner,omitempty"`
 	// Seconds is how long the listing took.

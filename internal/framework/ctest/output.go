@@ -11,6 +11,7 @@ import (
 	"github.com/retrial-ci/retrial/internal/framework/gtest"
 	"github.com/retrial-ci/retrial/internal/framework/lit"
 	"github.com/retrial-ci/retrial/internal/framework/native"
+	"github.com/retrial-ci/retrial/internal/framework/pytest"
 )
 
 // output is what one attempt at a test printed.
@@ -40,7 +41,7 @@ func (o *output) addVerbose(text []byte) {
 
 func (o *output) add(text []byte) {
 	if o.inner == nil {
-		o.inner = framework.NewScanner(lit.NewParser(), gtest.NewParser(), catch2.NewParser())
+		o.inner = framework.NewScanner(lit.NewParser(), pytest.NewParser(), gtest.NewParser(), catch2.NewParser())
 	}
 	o.excerpt.Add(text)
 	// A Scanner's Write never fails.
@@ -59,8 +60,9 @@ func (o *output) failure(test, status string, kind framework.FailureKind, status
 	if statusOnly || kind == framework.Hang || o.inner == nil {
 		return framework.NewFailure(report)
 	}
-	if inner, ok := firstFailure(o.inner.Finish(framework.Crash)); ok {
+	if inner, seeds, ok := firstFailure(o.inner.Finish(framework.Crash)); ok {
 		failure := *inner.Failure
+		failure.Seeds = seeds
 		failure.Kind = cmp.Or(kind, failure.Kind)
 		failure.Message = inner.Name + ": " + failure.Message
 		failure.Excerpt = cmp.Or(failure.Excerpt, report.Excerpt)
@@ -74,16 +76,16 @@ func (o *output) failure(test, status string, kind framework.FailureKind, status
 	return framework.NewFailure(report)
 }
 
-func firstFailure(runs []framework.Run) (framework.Result, bool) {
+func firstFailure(runs []framework.Run) (first framework.Result, seeds map[string]string, found bool) {
 	for _, run := range runs {
 		failed := run.Failed()
 		switch {
 		case len(failed) == 0:
 		case run.Parallel: // The order changes from run to run.
-			return slices.MinFunc(failed, func(a, b framework.Result) int { return strings.Compare(a.Name, b.Name) }), true
+			return slices.MinFunc(failed, func(a, b framework.Result) int { return strings.Compare(a.Name, b.Name) }), run.Seeds, true
 		default:
-			return failed[0], true
+			return failed[0], run.Seeds, true
 		}
 	}
-	return framework.Result{}, false
+	return framework.Result{}, nil, false
 }

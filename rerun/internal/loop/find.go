@@ -34,6 +34,9 @@ func (l *Loop) find(ctx context.Context, key targetKey, subject evidence.Subject
 	}
 
 	t := l.choose(ctx, p, subject, ordinal)
+	if t.failure == nil && subject.Survey == nil {
+		l.listSiblings(ctx, t, subject)
+	}
 	if !p.complete {
 		t.differences = append(t.differences,
 			"command: it was not run to its end, and may run this test again in another way")

@@ -2,7 +2,6 @@ package loop
 
 import (
 	"context"
-	"strings"
 
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/evidence"
@@ -23,12 +22,11 @@ func (l *Loop) openInner(ctx context.Context) (bool, error) {
 		}
 		l.shut[id] = true
 		// A test that comes and goes is worth opening only if a seed may be why.
-		seeds := seedsIn(lead.Excerpts)
-		if lead.Verdict == classifier.Flaky && len(seeds) == 0 {
+		if lead.Verdict == classifier.Flaky && len(lead.Seeds) == 0 {
 			continue
 		}
 		key := targetKey{suite: id}
-		t, err := l.findInner(ctx, key, seeds)
+		t, err := l.findInner(ctx, key, lead.Seeds)
 		if err != nil {
 			return false, err
 		}
@@ -39,16 +37,6 @@ func (l *Loop) openInner(ctx context.Context) (bool, error) {
 		}
 	}
 	return false, context.Cause(ctx)
-}
-
-func seedsIn(excerpts []string) map[string]string {
-	for _, excerpt := range excerpts {
-		runs, _ := catalog.Parse(strings.NewReader(excerpt)) // an excerpt that does not parse shows no seed
-		if len(runs) > 0 && len(runs[0].Seeds) > 0 {
-			return runs[0].Seeds
-		}
-	}
-	return nil
 }
 
 // runInner runs the inner suite once. If a test fails, that run stands in for CI's.

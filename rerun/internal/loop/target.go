@@ -33,6 +33,8 @@ type target struct {
 	state   *site.Checkpoint
 	listing framework.Listing
 	listed  map[framework.Test]bool
+	// subtests says that the listing has been given the subtests of failed parents.
+	subtests bool
 	// id and seconds are those of the listing's session.
 	id      string
 	seconds float64
@@ -77,7 +79,7 @@ func (l *Loop) target(ctx context.Context, key targetKey) (*target, error) {
 
 func (l *Loop) survey(id protocol.SuiteID, t *target) protocol.Record {
 	survey := &protocol.Survey{
-		Suite: id, Ordinal: t.inv.Ordinal, Differences: t.differences, Listing: t.listing,
+		Suite: id, Ordinal: t.inv.Ordinal, Differences: t.differences, Listing: t.listing, Subtests: t.subtests,
 		Seconds: t.seconds, Variables: t.place.site.Variables(t.inv.Job.Env),
 	}
 	if name := t.inv.Driver.Name(); name == "gtest" || name == "catch2" {

@@ -1,0 +1,67 @@
+package evidence
+
+import (
+	"strings"
+
+	"github.com/retrial-ci/retrial/classifier"
+	"github.com/retrial-ci/retrial/internal/framework"
+)
+
+// fillOrder rebuilds CI's order from a listing when its log names only some tests.
+// Subtests, which listings omit, take the place of their parent.
+func fillOrder(named []framework.Result, listing []framework.Listed) []framework.Result {
+	place := make(map[framework.Test]int, len(listing))
+	for i, listed := range listing {
+		place[listed.Test] = i
+	}
+	at := map[int][]framework.Result{}
+	for _, result := range named {
+		i, found := place[result.Test]
+		if !found {
+			if i, found = place[Parent(result.Test)]; !found {
+				i = len(listing)
+			}
+		}
+		result.Start, result.End = 0, 0
+		at[i] = append(at[i], result)
+	}
+	order := make([]framework.Result, 0, len(listing)+len(named))
+	for i, listed := range listing {
+		if len(at[i]) == 0 {
+			order = append(order, framework.Result{Test: listed.Test, Outcome: classifier.Passed})
+		}
+		order = append(order, at[i]...)
+	}
+	return append(order, at[len(listing)]...)
+}
+
+// Parent returns the test under which a listing would show a subtest.
+func Parent(test framework.Test) framework.Test {
+	test.Name, _, _ = strings.Cut(test.Name, "/")
+	return test
+}
+
+// withSiblings adds to a quiet run of the whole suite the subtests that passed
+// before those which it names.
+func (s *suite) withSiblings(results []framework.Result) []framework.Result {
+	if s.survey == nil || !s.survey.Subtests {
+		return results
+	}
+	named := map[framework.Test]bool{}
+	for _, result := range results {
+		named[result.Test] = true
+	}
+	earlier, waiting := map[framework.Test][]framework.Result{}, map[framework.Test][]framework.Result{}
+	for _, listed := range s.survey.Listing.Tests {
+		if parent := Parent(listed.Test); named[listed.Test] {
+			earlier[listed.Test], waiting[parent] = waiting[parent], nil
+		} else {
+			waiting[parent] = append(waiting[parent], framework.Result{Test: listed.Test, Outcome: classifier.Passed})
+		}
+	}
+	var filled []framework.Result
+	for _, result := range results {
+		filled = append(append(filled, earlier[result.Test]...), result)
+	}
+	return filled
+}
