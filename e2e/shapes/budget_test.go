@@ -1,6 +1,7 @@
 package shapes_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/retrial-ci/retrial/e2e/harness"
+	"github.com/retrial-ci/retrial/internal/demo"
 	"github.com/retrial-ci/retrial/internal/fakegithub"
 )
 
@@ -79,6 +81,10 @@ func sample(tb testing.TB, project harness.Project, step time.Duration) (r harne
 	job := w.RunJob(w.Checkout(pull.Repo, pull.MergeSHA()), harness.Job(harness.RunTests))
 	job.Steps[0].Duration = step
 	pull.RecordRun(fakegithub.Run{Jobs: []fakegithub.Job{job}})
+	// Hundreds of trials can outlast the harness's patience.
+	ctx, cancel := context.WithTimeout(tb.Context(), 8*time.Minute)
+	defer cancel()
+	must(tb, w.GitHub.Wait(ctx, func() bool { return demo.Finished(pull.Pull) }))
 	r = w.Finished(pull)
 	for _, f := range r.Findings {
 		if f.Unsampled {
@@ -100,7 +106,7 @@ func TestThousandsOfFailuresAreSampled(t *testing.T) {
 	t.Logf("%d trials, and %d failures not investigated", len(r.Trials), unsampled)
 	triedLate := slices.ContainsFunc(r.Findings[2:], func(f harness.Finding) bool { return f.Alone.Runs > 0 })
 	if unsampled < 4900 || !triedLate || len(r.Trials) > 55 {
-		t.Errorf("want a small sample that goes beyond the first failures")
+		t.Error("want a small sample that goes beyond the first failures")
 	}
 	contains(t, "the comment", r.Comment, fmt.Sprintf("%d,%03d were not investigated", unsampled/1000, unsampled%1000), "`budget`")
 }

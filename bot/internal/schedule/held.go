@@ -78,6 +78,9 @@ func (h Held) Dossier(ctx context.Context) (protocol.Dossier, error) {
 			if recipe := &dossier.Case.Checks[i].Recipe; recipe.Container == dispatch.Container {
 				recipe.Container = ""
 			}
+			if check := &dossier.Case.Checks[i]; check.Image == dispatch.Container {
+				check.Image = ""
+			}
 		}
 	}
 	return dossier, err

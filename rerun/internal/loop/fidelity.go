@@ -25,7 +25,7 @@ func (l *Loop) differences(t *target, subject evidence.Subject, whole framework.
 		}
 		found = append(found, fmt.Sprintf("GPU: CI had %s, the rerun %s", check.GPU, model))
 	}
-	if recipe := check.Recipe; check.Image != "" && check.Image != recipe.Container && recipe.Exec == "" && (l.MustBeCIHost || recipe.Container != "") {
+	if recipe := check.Recipe; check.Image != "" && check.Image != recipe.Container && recipe.Exec == "" {
 		found = append(found, fmt.Sprintf("image: CI ran in %s, which is not the job's `container`", check.Image))
 	}
 	if l.sharedCards != "" {
