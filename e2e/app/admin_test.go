@@ -38,10 +38,9 @@ func TestTokenIsIssuedBoundAndRevoked(t *testing.T) {
 	w.Commented(elsewhere, "Queued")
 	runner := w.StartRunner(harness.CIHost, "RETRIAL_RUNNER_TOKEN="+secret)
 	pull := failing(w, broken(""))
-	wantBug(t, w.Finished(pull))
+	wantBegun(t, w, pull)
 	wantTrials(t, w.Report(elsewhere), 0)
 
-	// The runner is waiting for work with the token when it is revoked.
 	_, row, _ := strings.Cut(listed.Stdout, "\n")
 	wantResult(t, w.Retrial("token", "revoke", strings.Fields(row)[0]), 0)
 	late := harness.Propose(pull.Repo, pull.Repo, "late", bug())

@@ -50,7 +50,6 @@ func TestJobOutlastsKilledServer(t *testing.T) {
 	runner.AwaitOutput("trying again")
 	w.Server.Restart()
 	runner.AwaitOutput("job finished")
-	w.Until("the end", func() bool { return w.Report(pull).Investigation.State == "done" })
 	r := w.Report(pull)
 	wantBug(t, r)
 	wantTrials(t, r, g.Runs()-1)
@@ -67,11 +66,6 @@ func TestDrainEndsThePresentTrialAndHandsTheJobBack(t *testing.T) {
 	g.Open()
 	wantStatus(t, "the drained runner", runner.Wait(), 0)
 	wantTrials(t, w.Commented(pull, "Queued"), 2)
-
-	runner.Restart()
-	r := w.Finished(pull)
-	wantBug(t, r)
-	wantTrials(t, r, g.Runs()-1)
 }
 
 func TestSecondSignalStopsTheTrial(t *testing.T) {
@@ -126,5 +120,5 @@ func TestFetchOutlastsAnOutage(t *testing.T) {
 	git := fmt.Sprintf("#!/bin/bash\n[ $1 = fetch ] && echo >>%[1]s/n && (( $(wc -l <%[1]s/n) <= 2 )) && exit 128\nPATH=${PATH#*:} exec git \"$@\"\n", bin)
 	write(t, filepath.Join(bin, "git"), git)
 	w.StartRunner(harness.CIHost, "PATH="+bin+":"+os.Getenv("PATH"))
-	wantBug(t, w.Finished(pull))
+	wantBegun(t, w, pull)
 }

@@ -67,6 +67,14 @@ func wantBug(t *testing.T, r harness.Report) {
 	}
 }
 
+// wantBegun checks that a runner has really run the test, and stops the investigation.
+func wantBegun(t *testing.T, w *harness.World, pull harness.Pull) {
+	t.Helper()
+	if first := w.Sample(pull, 1).Trials[0]; first.Failed != 1 || first.Void != "" {
+		t.Errorf("the first trial should show the failure: %+v", first)
+	}
+}
+
 func wantText(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

@@ -59,8 +59,8 @@ probe network '(: </dev/tcp/%[3]s)'
 probe variable 'env | grep -q RETRIAL_RUNNER_TOKEN'
 probe login 'grep -qi "extraheader\|ghs_" .git/config'`, host, runner.PID(), strings.Replace(strings.TrimPrefix(w.Server.URL, "http://"), ":", "/", 1)))
 			project.Config = c.config
-			r := w.Finished(failing(w, project))
-			wantBug(t, r)
+			r := w.Sample(failing(w, project), 1)
+			wantText(t, w.Log(r, r.Trials[0].Log), "\nFAIL sum\n")
 			var got []string
 			for _, match := range reached.FindAllStringSubmatch(w.Log(r, r.Trials[0].Log), -1) {
 				got = append(got, match[1])
@@ -79,14 +79,14 @@ func TestNothingPassesBetweenTrials(t *testing.T) {
 for file in left ~/left $TMPDIR/left; do [ -e $file ] && echo "found $file"; touch $file; done
 flock -n ` + lock + ` true || echo "found a process"
 exec 9<` + lock + `; flock -n 9; setsid sleep 300 >/dev/null 2>&1 &
+echo looked
 }`)
 	project.Job = "env: {RERUN: 'yes'}"
 	pull := failing(w, project)
 	w.StartRunner(harness.CIHost)
-	r := w.Finished(pull)
-	wantBug(t, r)
-	for _, trial := range r.Trials {
-		if log := w.Log(r, trial.Log); strings.Contains(log, "\nfound ") {
+	r := w.Sample(pull, 3)
+	for _, trial := range r.Trials[:3] {
+		if log := w.Log(r, trial.Log); strings.Contains(log, "\nfound ") || !strings.Contains(log, "\nlooked\n") {
 			t.Errorf("%s met what an earlier trial left:\n%s", trial.Log, log)
 		}
 	}

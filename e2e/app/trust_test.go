@@ -71,7 +71,7 @@ func TestForkReadsCachesAndNeverWritesThem(t *testing.T) {
 	}{{repo, "first", ""}, {fork, "foreign", "first"}, {repo, "third", "first"}} {
 		pull := harness.Propose(repo, step.from, step.writes, fakegithub.Files{"bug": step.writes})
 		w.FailCI(pull, harness.Job(harness.RunTests))
-		wantText(t, w.Log(w.Finished(pull), "setup-001.log"), "\nfound:"+step.finds+":\n")
+		wantText(t, w.Log(w.Sample(pull, 1), "setup-001.log"), "\nfound:"+step.finds+":\n")
 	}
 }
 

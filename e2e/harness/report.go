@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/retrial-ci/retrial/internal/demo"
@@ -68,6 +69,23 @@ func (w *World) Finished(pull Pull) Report {
 func (w *World) Commented(pull Pull, text string) Report {
 	w.tb.Helper()
 	return w.await(pull, "a comment with "+text, func(comment string) bool { return strings.Contains(comment, text) })
+}
+
+var trialsSpent = regexp.MustCompile(` in (\d+) trial`)
+
+// Sample waits for at least n trials, and closes the pull request to spare the rest.
+func (w *World) Sample(pull Pull, n int) Report {
+	w.tb.Helper()
+	r := w.await(pull, "a comment with trials", func(comment string) bool {
+		match := trialsSpent.FindStringSubmatch(comment)
+		if match == nil {
+			return false
+		}
+		spent, err := strconv.Atoi(match[1])
+		return err == nil && spent >= n
+	})
+	pull.Close()
+	return r
 }
 
 func (w *World) await(pull Pull, what string, ready func(comment string) bool) Report {

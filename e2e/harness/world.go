@@ -91,7 +91,7 @@ func (w *World) Dir(name string) string {
 // Until waits for a condition, and fails the test if it never holds.
 func (w *World) Until(what string, condition func() bool) {
 	w.tb.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.tb.Fatalf("gave up waiting for %s", what)
 		}

@@ -70,7 +70,7 @@ func TestEachFreeCardRunsAJob(t *testing.T) {
 		pull            harness.Pull
 		course, visible string
 	}{{first, "gpu-1 0", card0}, {second, "gpu-1 1", card1}, {pair, "gpu-1 0 1", card0 + "," + card1}} {
-		report := r.verdict(job.pull, deterministic)
+		report := r.Sample(job.pull, 1)
 		wantCourse(t, report, job.course)
 		wantWords(t, r.Log(report, report.Trials[0].Log), "\non "+job.visible+"\n")
 		wantWords(t, report.Comment, "Stand-in GPU", "GPU time")
@@ -90,7 +90,7 @@ func TestTrialThatSharedItsCardIsRepeated(t *testing.T) {
 	r.Until("three readings", func() bool { return reads() > before+3 })
 	gate.Open()
 	// The next trial waits for as long as the stranger stays.
-	r.Until("the void trial", func() bool { return strings.HasSuffix(course(r.Report(pull)), "void") })
+	r.Commented(pull, " in 2 trials")
 	before = reads()
 	r.Until("three readings", func() bool { return reads() > before+3 })
 	if gate.Runs() != 2 {
@@ -98,7 +98,10 @@ func TestTrialThatSharedItsCardIsRepeated(t *testing.T) {
 	}
 	c.Hold(0, strangerPID, 0)
 
-	report := r.verdict(pull, deterministic)
+	report := r.Sample(pull, 3)
+	if counted := report.Findings[0]; counted.Alone.Runs+counted.Suite.Runs+counted.Base.Runs != len(report.Trials)-1 {
+		t.Errorf("all but one of %d trials should count: %+v", len(report.Trials), counted)
+	}
 	wantCourse(t, report, "gpu-1 0, gpu-1 0 void, gpu-1 0")
 	if shared := report.Trials[1]; !shared.GPUs[0].Stranger || shared.GPUs[0].Peak != 1<<30 || !strings.Contains(shared.Problem, "Another process") {
 		t.Errorf("the shared trial is not marked: %+v", shared)
@@ -110,7 +113,7 @@ func TestBusyCardIsPassedOver(t *testing.T) {
 	c := r.cards(2)
 	c.Hold(0, strangerPID, 1<<30)
 	r.start(harness.CIHost, c, time.Minute)
-	wantCourse(t, r.verdict(r.fail("busy", "", ":"), deterministic), "gpu-1 1")
+	wantCourse(t, r.Sample(r.fail("busy", "", ":"), 1), "gpu-1 1")
 }
 
 func TestCardThatIsNeverQuiet(t *testing.T) {
@@ -129,7 +132,7 @@ func TestApplicationXidIsAttached(t *testing.T) {
 	r := newRig(t)
 	c := r.cards(1)
 	r.start(harness.CIHost, c, time.Minute)
-	report := r.verdict(r.fail("xid", "", "[ -e bug ] && echo 31 >"+c.file("xid")), deterministic)
+	report := r.Sample(r.fail("xid", "", "[ -e bug ] && echo 31 >"+c.file("xid")), 1)
 	wantCourse(t, report, "gpu-1 0")
 	if xids := report.Findings[0].Xids; len(xids) != 1 || xids[0].Code != 31 || !xids[0].Application {
 		t.Errorf("the finding has the Xids %+v, want 31", xids)
@@ -163,8 +166,8 @@ func TestFaultMovesTheJobToAnotherCard(t *testing.T) {
 	r := newRig(t)
 	c := r.cards(2)
 	r.start(harness.CIHost, c, time.Minute)
-	wantCourse(t, r.verdict(r.fail("fault", "", fallOff(c)), deterministic), "gpu-1 0 void, gpu-1 1")
-	wantCourse(t, r.verdict(r.fail("later", "", ":"), deterministic), "gpu-1 1")
+	wantCourse(t, r.Sample(r.fail("fault", "", fallOff(c)), 2), "gpu-1 0 void, gpu-1 1")
+	wantCourse(t, r.Sample(r.fail("later", "", ":"), 1), "gpu-1 1")
 }
 
 func TestFaultMovesTheJobToAnotherHost(t *testing.T) {
@@ -175,7 +178,7 @@ func TestFaultMovesTheJobToAnotherHost(t *testing.T) {
 	pull := r.fail("fault", "", fallOff(c))
 	wantCourse(t, r.verdict(pull, deterministic), "gpu-1 0 void, gpu-2 0")
 	// CI's host would be preferred, if it had a card left.
-	wantCourse(t, r.verdict(r.fail("later", "", ":"), deterministic), "gpu-2 0")
+	wantCourse(t, r.Sample(r.fail("later", "", ":"), 1), "gpu-2 0")
 }
 
 func TestFaultWithNowhereToGo(t *testing.T) {
@@ -195,7 +198,7 @@ func TestLostCardLeavesItsSetInService(t *testing.T) {
 	c.Change(0, func(card *gputest.Card) { card.Lost = true })
 	r.start(harness.CIHost, c, time.Minute)
 	wantWords(t, r.verdict(r.fail("pair", "gpus: 2", ":"), infrastructure).Comment, "GPU is lost")
-	wantCourse(t, r.verdict(r.fail("single", "", ":"), deterministic), "gpu-1 1")
+	wantCourse(t, r.Sample(r.fail("single", "", ":"), 1), "gpu-1 1")
 }
 
 func TestDoctorLooksAtEachCard(t *testing.T) {

@@ -112,7 +112,7 @@ func (r rig) start(name string, library gpu.Library, quietWait time.Duration) {
 
 // fail fails the CI of a new repository, in one test that runs the script in each trial.
 func (r rig) fail(name, job, script string) harness.Pull {
-	body := fmt.Sprintf("if [ \"$CUDA_VISIBLE_DEVICES\" ]; then echo \"on $CUDA_VISIBLE_DEVICES\"; %s\nfi; [ ! -e bug ]", script)
+	body := fmt.Sprintf("if [ \"$CUDA_VISIBLE_DEVICES\" ]; then echo \"on $CUDA_VISIBLE_DEVICES\"; %s\nfi; [ ! -e bug ] || { echo 'error: wrong sum'; false; }", script)
 	return r.failProject(name, harness.Project{Job: job, Tests: []harness.Test{{Name: "kernel", Body: body}}}, "")
 }
 
