@@ -40,7 +40,7 @@ func TestTrialsFromTheFailedJobAreImported(t *testing.T) {
 	w.ci(whole, w.triaged(whole.MergeSHA(), true, nil))
 	runner.getsNothing()
 	w.contains(w.comment(whole), "No.", "real")
-	_, _, log := w.get(w.link(w.comment(whole), "-trial-0.log"))
+	_, _, log := w.get(w.link(strings.SplitAfter(w.comment(whole), "**Logs:**")[1], ".log"))
 	w.equal("log", log, "inside the job")
 
 	part := w.openPull()

@@ -82,7 +82,7 @@ func (c *triageCommand) Run(ctx context.Context) error {
 }
 
 func (c *triageCommand) write(result rerun.TriageResult, summary evidence.Summary) error {
-	r := report.Report{Commit: result.Commit}
+	r := report.Report{Local: true, Commit: result.Commit}
 	if len(summary.Findings) > 0 {
 		r.Sections = []report.Section{{Summary: summary, Status: report.Done, Note: result.Note}}
 	} else {

@@ -19,7 +19,7 @@ func Summarize(dossier protocol.Dossier) Summary {
 // Summary derives the findings from the records so far.
 func (d *Docket) Summary() Summary {
 	summary := Summary{
-		Trials: d.trials, Hosts: map[string]protocol.Host{}, Retests: d.retests(),
+		Trials: d.trials, Hosts: map[string]protocol.Host{}, Retests: d.retests(), NoBase: !d.dossier.Case.HasBase,
 		Budget: d.dossier.Case.Budget, TrialSeconds: d.dossier.Case.Budget - d.Remaining(),
 	}
 	for _, record := range d.dossier.Records {

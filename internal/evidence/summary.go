@@ -18,6 +18,8 @@ type Summary struct {
 	Hosts map[string]protocol.Host
 	// Retests answer requests for tests that did not fail in CI.
 	Retests []Retest
+	// NoBase says that there is no base commit, so that no failure has a known origin.
+	NoBase bool
 	// TrialSeconds and SetupSeconds are the runner time that this investigation spent.
 	TrialSeconds, SetupSeconds float64
 	Budget                     float64

@@ -41,9 +41,12 @@ func (o *outline) headline() (answer, reason string) {
 	}
 	add(introduced, "it caused %s", "it caused %s")
 	add(existing, "%s also happens on the base commit", "%s also happen on the base commit")
-	if running {
+	switch {
+	case running:
 		add(unknown, "%s is still being investigated", "%s are still being investigated")
-	} else {
+	case unknown > 0 && !slices.ContainsFunc(o.Sections, func(s Section) bool { return !s.Summary.NoBase }):
+		clauses = append(clauses, o.noBase())
+	default:
 		add(unknown, "%s is of unknown origin", "%s are of unknown origin")
 	}
 	add(len(o.unsampled), "%s was not investigated", "%s were not investigated")
@@ -65,6 +68,13 @@ func (o *outline) headline() (answer, reason string) {
 		return question + "Cannot tell yet.", reason
 	}
 	return question + "Cannot tell.", reason
+}
+
+func (o *outline) noBase() string {
+	if o.Local {
+		return "no base commit was compared: add --base REF, such as --base main, to find out"
+	}
+	return "there is no base commit to compare with"
 }
 
 func share(n, total int) string {

@@ -8,17 +8,20 @@ import (
 	"github.com/retrial-ci/retrial/internal/protocol"
 )
 
-// logs link a row to CI's logs and to those of its trials and failed set-ups.
+// mostChecks is how many of a row's CI jobs are named.
+const mostChecks = 3
+
+// logs link a row to CI's logs, to one log of each kind of trial, and to the page that has every log.
 func (r *row) logs(most int) []fact {
-	facts := []fact{{"Failed in", some(r.checks(), most, check.link)}}
+	facts := []fact{{"Failed in", some(r.checks(), min(most, mostChecks), check.link)}}
 	sections := r.sections()
 	for _, e := range sections[:min(most, len(sections))] {
 		var where phrase
 		if len(sections) > 1 && len(e.section.Labels) > 0 {
 			where = say("on {}", e.section.labels())
 		}
-		if links := join(" · ", e.trialLinks(most), e.setupLinks(most), e.section.pageLink("all trials and logs")); !links.empty() {
-			facts = append(facts, fact{"Trials", join(": ", where, links)})
+		if links := join(" · ", e.trialLinks(), e.failedSetupLink(), e.section.pageLink("every log")); !links.empty() {
+			facts = append(facts, fact{"Logs", join(": ", where, links)})
 		}
 	}
 	return slices.DeleteFunc(facts, func(f fact) bool { return f.text.empty() })
@@ -39,36 +42,28 @@ func (s *Section) pageLink(text string) phrase {
 	return nil
 }
 
-// trialLinks sorts the trials by what ran and how the test ended, as in "alone, passed: 2 3 5".
-func (e entry) trialLinks(most int) phrase {
+// trialLinks sorts the trials by what ran and how the test ended, as in "alone
+// passed ×12". Each links to the last of its trials, which is the one that confirms.
+func (e entry) trialLinks() phrase {
 	var order []string
-	links := map[string][]phrase{}
-	all := e.section.Summary.Trials
-	for _, n := range e.Trials {
-		if n < 0 || n >= len(all) || all[n].Trial == nil {
-			continue
+	logs := map[string][]string{}
+	for _, record := range e.trials() {
+		if address := safeURL(e.section.logURL(record.Log)); address != "" {
+			label := e.trialLabel(record)
+			if logs[label] == nil {
+				order = append(order, label)
+			}
+			logs[label] = append(logs[label], address)
 		}
-		link := words("%d", n+1).linkTo(e.section.logURL(all[n].Log))
-		if link[0].url == "" {
-			continue
-		}
-		label := e.trialLabel(all[n])
-		if links[label] == nil {
-			order = append(order, label)
-		}
-		links[label] = append(links[label], link)
 	}
-	var parts []phrase
-	for _, label := range order {
-		// The last trials of a kind are those that confirm.
-		shown := links[label][max(len(links[label])-most, 0):]
-		part := join(" ", append([]phrase{words("%s", label)}, shown...)...)
-		if hidden := len(links[label]) - len(shown); hidden > 0 {
-			part = append(part, words(" and %s earlier", number(hidden))...)
+	return join(" · ", each(order, func(label string) phrase {
+		n := len(logs[label])
+		link := words("%s", label).linkTo(logs[label][n-1])
+		if n > 1 {
+			link = append(link, words(" ×%s", number(n))...)
 		}
-		parts = append(parts, part)
-	}
-	return join(" · ", parts...)
+		return link
+	})...)
 }
 
 func (e entry) trialLabel(record protocol.Record) string {
@@ -124,17 +119,14 @@ func outcomeOf(t *protocol.Trial, test framework.Test) string {
 	return "not run"
 }
 
-func (e entry) setupLinks(most int) phrase {
-	var links []phrase
-	for _, record := range e.section.Summary.Setups {
-		if record.Setup == nil {
-			continue
-		}
-		if link := words("%s", setupLabel(record.Setup)).linkTo(e.section.logURL(record.Log)); link[0].url != "" {
-			links = append(links, link)
+// failedSetupLink links to the last set-up that failed.
+func (e entry) failedSetupLink() phrase {
+	for _, record := range slices.Backward(e.section.Summary.Setups) {
+		if address := safeURL(e.section.logURL(record.Log)); record.Setup != nil && record.Setup.Error != "" && address != "" {
+			return words("%s", setupLabel(record.Setup)).linkTo(address)
 		}
 	}
-	return join(" · ", links[max(len(links)-most, 0):]...)
+	return nil
 }
 
 func setupLabel(setup *protocol.Setup) string {

@@ -19,7 +19,7 @@ const (
 type depth struct{ items, excerptBytes, commandBytes int }
 
 // The depths, of which a comment uses the first at which every fold fits.
-var depths = []depth{{1000, 4000, 4000}, {10, 2000, 2000}, {3, 600, 1000}}
+var depths = []depth{{20, 4000, 4000}, {10, 2000, 2000}, {3, 600, 1000}}
 
 // Markdown returns the comment, in at most limit bytes. As room runs out it
 // shortens the folds, then drops them, then drops rows from the end. The counts
@@ -160,7 +160,7 @@ func (r *row) fold(position int, d depth) string {
 	} else if command != "" {
 		body += "To reproduce it, from the root of a checkout:\n\n" + fence("sh", command)
 	}
-	facts := append(r.facts(min(d.items, 20)), r.logs(d.items)...)
+	facts := append(r.facts(d.items), r.logs(d.items)...)
 	for _, f := range facts {
 		body += "- **" + f.label + ":** " + f.text.markdown() + "\n"
 	}

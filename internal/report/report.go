@@ -16,6 +16,8 @@ type Report struct {
 	Green bool
 	// Commands mentions /retest-isolated and its siblings.
 	Commands bool
+	// Local says that the report is from triage, whose reader can name a base commit.
+	Local bool
 }
 
 // Status says how far an investigation has come.

@@ -254,3 +254,28 @@ func TestTrialLine(t *testing.T) {
 		equal(t, report.TrialLine(record), want)
 	}
 }
+
+func TestWithoutABaseTheHeadlineSaysHowToGetOne(t *testing.T) {
+	r := one(realFailure("TestRound", classifier.OriginUnknown))
+	r.Sections[0].Summary.NoBase = true
+	for local, want := range map[bool]string{true: "Cannot tell. No base commit was compared: add --base REF", false: "Cannot tell. There is no base commit"} {
+		if r.Local = local; !strings.Contains(report.Headline(r), want) {
+			t.Errorf("got %q, want %q", report.Headline(r), want)
+		}
+	}
+}
+
+func TestManyJobsAndTrialsMakeAShortComment(t *testing.T) {
+	f := realFailure("TestRound", classifier.Introduced)
+	for i := range 301 {
+		f.Checks = append(f.Checks, evidence.CheckLink{ID: fmt.Sprint(i), Name: fmt.Sprint("gpu ", i), URL: "https://github.example/runs/2", Log: "ci-2.log"})
+	}
+	r := one(f)
+	run(&r.Sections[0], 0, protocol.Trial{Kind: classifier.KindAlone}, strings.Repeat("F", 200))
+	comment := report.Markdown(r, commentLimit)
+	for _, want := range []string{"in 302 jobs", "and 299 more", "[alone failed](https://retrial.example/i/k/trial-200.log) ×200", "[every log](https://retrial.example/i/k)"} {
+		if !strings.Contains(comment, want) || len(comment) > 2000 {
+			t.Fatalf("%q is missing from, or over 2,000 bytes are in:\n%s", want, comment)
+		}
+	}
+}
