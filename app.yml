@@ -9,6 +9,7 @@ default_events:
   - check_suite # CI turned green
   - issue_comment # commands; Retrial's comment was deleted
   - pull_request # a new push or a closed pull request cancels old work
+  - repository # a repository that turns private has its pages closed
   - workflow_job # the same failure as check_run, should that delivery be lost
 
 default_permissions:

@@ -81,14 +81,16 @@ func TestLimitsOnPeopleAndRepositories(t *testing.T) {
 	runner := w.runner("gpu-1").lease()
 	question := runner.dossier().Case
 	must[any](runner, "POST", runner.path(protocol.SuffixRecords), protocol.Record{Version: protocol.Version, ID: "setup", Setup: &protocol.Setup{Check: question.Checks[0].ID, Seconds: 601}})
-	runner.finish(protocol.Finish{Revision: question.Revision})
+	runner.hasLostItsJob()
+	w.contains(w.comment(pull), "go on after midnight UTC")
 	next := w.failingPull()
 	runner.getsNothing()
 	w.contains(w.comment(next), "daily-budget")
 	w.say(pull, "maria", "/retest-isolated")
 	w.contains(w.comment(pull), "To maria", "daily-budget")
 	w.pass(23 * time.Hour)
-	w.equal("the next day's job", runner.lease().job.Commit.Head, next.HeadSHA())
+	heads := map[string]bool{runner.lease().job.Commit.Head: true, w.runner("gpu-2").lease().job.Commit.Head: true}
+	w.equal("the next day's jobs", heads, map[string]bool{pull.HeadSHA(): true, next.HeadSHA(): true})
 }
 
 func TestCancelAndGoOn(t *testing.T) {

@@ -42,9 +42,25 @@ func TestAMatrixOf302JobsGivesOneComment(t *testing.T) {
 	w.contains(w.comment(pull), "Yes.", "302")
 	reads, writes := w.gh.Calls().Reads(), 1+pull.AppComments()[0].Edits
 	t.Logf("%.2f reads a job, %d writes, %d bytes", float64(reads)/302, writes, len(w.comment(pull)))
-	if reads > 5*len(jobs) || writes > 20 {
+	if reads > 5*len(jobs) || writes > 20 || len(w.comment(pull)) > 6000 {
 		t.Errorf("%d reads and %d writes: %v", reads, writes, w.gh.Calls())
 	}
+}
+
+func TestTheVerdictDoesNotWaitForTheGapBetweenProgressReports(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: oneJob, adjust: func(c *bot.Config) { c.CommentDelay, c.Lease = 0, time.Hour }})
+	pull := w.failingPull()
+	runner := w.runner("gpu-1").lease()
+	w.pass(3 * time.Second)
+	_, err := w.ledger.Threads.Change(t.Context(), w.investigations()[0].Thread, func(thread *ledger.Thread) error {
+		thread.Writes = 15
+		return nil
+	})
+	w.ok(err)
+	runner.work(introduced)
+	w.settleWithin(5 * time.Second)
+	w.contains(w.comment(pull), "Yes.", "real")
 }
 
 func TestAPushOrAClosedPullRequestCancelsOldWork(t *testing.T) {

@@ -53,8 +53,8 @@ func TestAFailedCheckBecomesAVerdict(t *testing.T) {
 		_, _, ciLog := w.get(w.link(comment, check.Log))
 		w.contains(ciLog, "--- FAIL: TestBalance")
 		w.lacks(ciLog, leaked, "open-sesame")
-		_, header, trialLog := w.get(w.link(comment, "trial-0.log"))
-		w.equal("log", []string{trialLog, header.Get("Content-Type"), header.Get("X-Content-Type-Options")}, []string{"<b>output of trial-0", "text/plain; charset=utf-8", "nosniff"})
+		_, header, trialLog := w.get(w.link(comment, trials[len(trials)-1].Log))
+		w.equal("log", []string{trialLog, header.Get("Content-Type"), header.Get("X-Content-Type-Options")}, []string{"<b>output of " + trials[len(trials)-1].ID, "text/plain; charset=utf-8", "nosniff"})
 
 		own := w.repo.CheckRuns(pull.HeadSHA())
 		w.equal("check runs", []any{len(own), own[0].Conclusion, len(own[0].Annotations), own[0].Annotations[0].StartLine}, []any{1, "neutral", 1, 12})
@@ -268,7 +268,7 @@ func TestLogsOfAPrivateRepositoryAreGuarded(t *testing.T) {
 	}
 }
 
-func TestARepositoryThatIsRenamedAndMadePrivateIsGuarded(t *testing.T) {
+func TestARepositoryThatTurnsPrivateIsGuardedAtOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{config: oneJob, adjust: func(c *bot.Config) {
 		c.Guard = func(c *gin.Context, _ string) bool {
@@ -280,13 +280,27 @@ func TestARepositoryThatIsRenamedAndMadePrivateIsGuarded(t *testing.T) {
 	status, _, _ := w.get(link)
 	w.equal("status while public", status, http.StatusOK)
 
-	repository := w.investigations()[0].Repository
-	stored, err := w.ledger.Repositories.Get(t.Context(), repository.Key())
-	w.ok(err)
-	stored.Name, stored.Private = "acme/secret", true
-	w.ok(w.ledger.Repositories.Put(t.Context(), repository.Key(), stored))
+	pull := w.openPull()
+	late := w.gh.Hold(func() {
+		pull.RecordRun(fakegithub.Run{Jobs: []fakegithub.Job{testJob("gpu", "TestOpen")}})
+		w.repo.SetPrivate(false)
+	})
+	w.repo.SetPrivate(true)
+	w.settle()
 	status, _, _ = w.get(link)
 	w.equal("status once private", status, http.StatusForbidden)
+
+	for _, delivery := range late {
+		w.gh.Deliver(delivery)
+	}
+	w.settle()
+	status, _, _ = w.get(link)
+	w.equal("status after late events from its public days", status, http.StatusForbidden)
+
+	w.repo.SetPrivate(false)
+	w.settle()
+	status, _, _ = w.get(link)
+	w.equal("status once public again", status, http.StatusOK)
 }
 
 func TestNewNamesWhatIsWrong(t *testing.T) {

@@ -73,7 +73,9 @@ type setup struct {
 
 func newWorld(t *testing.T, s setup) *world {
 	t.Helper()
-	w := &world{T: t, clock: clockwork.NewFakeClockAt(time.Now().UTC().Truncate(24 * time.Hour)), registry: prometheus.NewRegistry()}
+	// ghinstallation goes by the real clock, and would sign for a new token at each call of a world in the past.
+	tomorrow := time.Now().UTC().Truncate(24 * time.Hour).Add(24 * time.Hour)
+	w := &world{T: t, clock: clockwork.NewFakeClockAt(tomorrow), registry: prometheus.NewRegistry()}
 	if s.open == nil {
 		s.open = storetest.Bolt
 	}

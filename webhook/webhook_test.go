@@ -177,7 +177,7 @@ func TestWhatIsDropped(t *testing.T) {
 	a.expect(signed("odd", "future", `{"action":{},"repository":7}`), http.StatusOK)
 	kept := strings.Fields(`issue_comment.created issue_comment.deleted check_run.requested_action check_suite.rerequested
 		check_run.completed workflow_job.completed workflow_run.completed pull_request.closed merge_group.destroyed
-		installation.created installation_repositories.removed`)
+		installation.created installation_repositories.removed repository.privatized`)
 	for _, name := range kept {
 		send(name, http.StatusAccepted)
 	}

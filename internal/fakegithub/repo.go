@@ -259,3 +259,15 @@ func (r *Repo) visibility() string {
 	}
 	return "public"
 }
+
+// SetPrivate changes the repository's visibility.
+func (r *Repo) SetPrivate(private bool) {
+	r.s.step(func() error {
+		action := "publicized"
+		if r.private = private; private {
+			action = "privatized"
+		}
+		r.emit("repository", action, r.Owner, object{})
+		return nil
+	})
+}

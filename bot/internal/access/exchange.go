@@ -144,7 +144,7 @@ func (e *Exchanger) check(ctx context.Context, inv ledger.Investigation, claimed
 // recognize identifies a run whose id GitHub did not return: the App started it, with the job's id in its title.
 func (e *Exchanger) recognize(ctx context.Context, inv ledger.Investigation, id int64, actor string) (bool, error) {
 	login, err := e.GitHub.Login(ctx)
-	if err != nil || actor != login {
+	if err != nil || login == "" || actor != login {
 		return false, err
 	}
 	run, err := e.GitHub.Repo(inv.Repository).Run(ctx, id)

@@ -66,9 +66,15 @@ func (r Router) Handle(ctx context.Context, log *slog.Logger, item []byte) error
 		return nil
 	}
 	e.repository = intake.Repository(e.Repository, e.Installation)
+	if e.repository.Installation == 0 && e.repository.Name != "" {
+		// A repository's own webhook names no installation.
+		if e.repository.Installation, err = r.GitHub.Installation(ctx, e.repository.Name); err != nil {
+			return err
+		}
+	}
 	switch {
-	case e.Installation.GetID() == 0:
-		log.Info("delivery dropped: it names no installation", "event", delivery.Event)
+	case e.repository.Installation == 0:
+		log.Info("delivery dropped: it belongs to no installation", "event", delivery.Event)
 		return nil
 	case delivery.Event == "installation" || delivery.Event == "installation_repositories":
 		return r.installation(ctx, e)
@@ -103,6 +109,8 @@ func (r Router) route(ctx context.Context, e event) error {
 	case "pull_request.synchronize", "pull_request.closed", "pull_request.reopened":
 		_, _, err := r.Intake.Pull(ctx, e.repository, e.Number)
 		return err
+	case "repository.privatized", "repository.publicized", "repository.renamed", "repository.transferred":
+		return r.Intake.Changed(ctx, e.repository)
 	case "issue_comment.created":
 		return r.comment(ctx, e)
 	case "issue_comment.deleted":

@@ -58,7 +58,11 @@ func Missing(err error) bool {
 
 // Refused says whether GitHub turned a call down in a way that a retry will not change.
 func Refused(err error) bool {
-	return Missing(err) || Status(err) == http.StatusForbidden || Status(err) == http.StatusUnprocessableEntity
+	switch Status(err) {
+	case http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusUnprocessableEntity, http.StatusNotImplemented:
+		return true
+	}
+	return Missing(err)
 }
 
 // account is the transport of one installation, or of the App itself.
@@ -66,9 +70,10 @@ type account struct {
 	app          *App
 	installation int64
 
-	mu     sync.Mutex
-	signed http.RoundTripper
-	paused time.Time
+	mu        sync.Mutex
+	signed    http.RoundTripper
+	paused    time.Time
+	nextWrite time.Time
 }
 
 func (a *account) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -97,6 +102,11 @@ func (a *account) send(request *http.Request) (*http.Response, error) {
 	signed, err := a.transport()
 	if err != nil {
 		return nil, err
+	}
+	if request.Method != http.MethodGet && a.installation != asApp {
+		if err := a.awaitTurn(request.Context()); err != nil {
+			return nil, err
+		}
 	}
 	response, err := signed.RoundTrip(request.Clone(request.Context()))
 	if refusal := new(ghinstallation.HTTPError); errors.As(err, &refusal) && refusal.Response != nil {

@@ -52,7 +52,7 @@ func (r Repo) JobOf(ctx context.Context, checkRun, checkSuite int64, page string
 	if err != nil && !Missing(err) {
 		return nil, err
 	}
-	if strings.HasSuffix(job.GetCheckRunURL(), suffix) {
+	if job != nil && (job.GetCheckRunURL() == "" || strings.HasSuffix(job.GetCheckRunURL(), suffix)) {
 		return job, nil
 	}
 	runs, err := r.Runs(ctx, github.ListWorkflowRunsOptions{CheckSuiteID: checkSuite})

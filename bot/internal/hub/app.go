@@ -33,9 +33,10 @@ type Config struct {
 
 // App is the GitHub App.
 type App struct {
-	config Config
-	base   *url.URL
-	signer ghinstallation.Signer
+	config  Config
+	base    *url.URL
+	signer  ghinstallation.Signer
+	spacing time.Duration
 	// plain carries no credential.
 	plain *http.Client
 
@@ -62,6 +63,7 @@ func New(config Config) (*App, error) {
 		base:     base,
 		signer:   ghinstallation.NewRSASigner(jwt.SigningMethodRS256, key),
 		plain:    &http.Client{Transport: transport},
+		spacing:  writeSpacing(base.Hostname()),
 		accounts: map[int64]*account{},
 	}, nil
 }
@@ -72,7 +74,7 @@ func (a *App) ID() int64 { return a.config.AppID }
 // Close ends the idle connections.
 func (a *App) Close() { a.plain.CloseIdleConnections() }
 
-// Login returns the name under which the App comments.
+// Login returns the name under which the App comments, or "" if GitHub does not tell.
 func (a *App) Login(ctx context.Context) (string, error) {
 	a.mu.Lock()
 	login := a.login
@@ -81,13 +83,26 @@ func (a *App) Login(ctx context.Context) (string, error) {
 		return login, nil
 	}
 	self, _, err := a.client(asApp).Apps.Get(ctx, "")
-	if err != nil {
+	if err != nil && !Refused(err) {
 		return "", fmt.Errorf("read the App's name: %w", err)
+	}
+	if self.GetSlug() == "" {
+		return "", nil
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.login = self.GetSlug() + "[bot]"
 	return a.login, nil
+}
+
+// Installation returns the id of the installation that covers a repository ("owner/name"), or zero.
+func (a *App) Installation(ctx context.Context, repository string) (int64, error) {
+	owner, name, _ := strings.Cut(repository, "/")
+	installation, _, err := a.client(asApp).Apps.FindRepositoryInstallation(ctx, owner, name)
+	if Refused(err) {
+		return 0, nil
+	}
+	return installation.GetID(), err
 }
 
 // Deliveries returns the webhook deliveries since a time, newest first, up to a limit.

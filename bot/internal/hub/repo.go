@@ -151,6 +151,12 @@ func (r Repo) OpenPulls(ctx context.Context, head string) ([]*github.PullRequest
 	})
 }
 
+// Private says whether the repository is private now.
+func (r Repo) Private(ctx context.Context) (bool, error) {
+	repository, _, err := r.client().Repositories.Get(ctx, r.owner, r.name)
+	return repository.GetPrivate(), err
+}
+
 // CanWrite says whether a user has write access.
 func (r Repo) CanWrite(ctx context.Context, user string) (bool, error) {
 	level, _, err := r.client().Repositories.GetPermissionLevel(ctx, r.owner, r.name, user)

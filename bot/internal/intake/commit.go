@@ -20,6 +20,7 @@ type comparison struct {
 // log may be forged, so the runner checks a merge commit before it runs any of it.
 func (in *Intake) identify(ctx context.Context, e *Examined) error {
 	commit := protocol.Commit{Tested: e.Head, Head: e.Head, BaseBranch: e.place.baseBranch}
+	e.facts.Checkout = e.facts.CheckoutOf(e.Head)
 	switch tested := e.facts.Tested; {
 	case tested == "" && e.run != nil && e.run.GetEvent() == "pull_request":
 		e.Check.Differences = append(e.Check.Differences, "CI's log does not show which merge commit it tested, so the head commit was run")
@@ -63,14 +64,17 @@ func (in *Intake) mergedInto(ctx context.Context, e *Examined) (string, error) {
 	return merge.Parents[0].GetSHA(), nil
 }
 
-// compare leaves the base empty where GitHub cannot tell it. The origin of each failure is then unknown.
+// compare falls back on the pull request's own base where GitHub does not tell the merge base.
 func (in *Intake) compare(ctx context.Context, e *Examined, base string) (comparison, error) {
 	if base == "" {
 		base = e.place.pull.GetBase().GetSHA()
 	}
 	return in.comparisons.Get(fmt.Sprint(ledger.CommitKey(e.Repository, e.Head), " ", base), always, func() (comparison, error) {
 		compared, err := readComparison(ctx, in.GitHub.Repo(e.Repository), base, e.Head)
-		if hub.Refused(err) || compared.base == e.Head {
+		if in.forgo(e, err) || err == nil && compared.base == "" {
+			compared, err = comparison{base: base}, nil
+		}
+		if compared.base == e.Head {
 			return comparison{}, nil
 		}
 		return compared, err

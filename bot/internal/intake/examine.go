@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ const (
 	maxLogBytes = 1 << 30
 	// logPatience is how long a job's log may be missing before it is taken as gone.
 	logPatience = 10 * time.Minute
+	// extrasPatience is how long a read that only adds to an investigation may hold it up.
+	extrasPatience = time.Minute
 	// settingsAge is how long the jobs of one run share a read of the configuration.
 	settingsAge = time.Minute
 )
@@ -86,6 +89,11 @@ func (in *Intake) Examine(ctx context.Context, check Completed) (*Examined, erro
 	return e, nil
 }
 
+// forgo says whether to go on without a read that only adds to an investigation.
+func (in *Intake) forgo(e *Examined, err error) bool {
+	return hub.Refused(err) || hub.Status(err) >= http.StatusInternalServerError && in.Clock.Since(e.Received) > extrasPatience
+}
+
 func (in *Intake) readJob(ctx context.Context, e *Examined) (err error) {
 	if !e.actions {
 		return nil
@@ -105,14 +113,15 @@ func (in *Intake) readJob(ctx context.Context, e *Examined) (err error) {
 	e.run, err = in.runs.Get(fmt.Sprint(e.Repository.ID, e.job.GetRunID()), always, func() (*hub.Run, error) {
 		return repo.Run(ctx, e.job.GetRunID())
 	})
+	e.labels, e.Check.Host = core.Labels(e.job.Labels), e.job.GetRunnerName()
 	if hub.Missing(err) {
-		e.Skip = "its run was deleted"
+		// The job and its log are enough for a check that retrial.yml describes.
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	e.Suite, e.labels, e.Check.Host = e.run.GetCheckSuiteID(), core.Labels(e.job.Labels), e.job.GetRunnerName()
+	e.Suite = cmp.Or(e.run.GetCheckSuiteID(), e.Suite)
 	if isOwnWorkflow(e.run) {
 		e.Skip = "it is Retrial's own workflow"
 		if e.Failed() {

@@ -33,6 +33,9 @@ func (in *Intake) jobArtifacts(ctx context.Context, e *Examined, wanted func(nam
 	all, err := in.artifacts.Get(fmt.Sprint(e.Repository.ID, e.run.GetID()), e.Received, func() ([]*github.Artifact, error) {
 		return in.GitHub.Repo(e.Repository).Artifacts(ctx, e.run.GetID())
 	})
+	if in.forgo(e, err) {
+		return nil, nil
+	}
 	var own []*github.Artifact
 	for _, artifact := range all {
 		created := artifact.GetCreatedAt().Time
@@ -105,6 +108,9 @@ func (in *Intake) openArchive(ctx context.Context, e *Examined, artifact *github
 	content, err := in.GitHub.Repo(e.Repository).Artifact(ctx, artifact.GetID())
 	if hub.Missing(err) {
 		return cover{problem: "it has expired"}, nil
+	}
+	if in.forgo(e, err) {
+		return cover{problem: "GitHub does not serve it"}, nil
 	}
 	if err != nil {
 		return cover{}, err

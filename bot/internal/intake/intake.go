@@ -3,6 +3,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -113,6 +114,14 @@ func FromJob(repository ledger.Repository, received time.Time, job *github.Workf
 	}
 }
 
+// FromPass describes a check that the ledger knows to have passed on a commit.
+func FromPass(repository ledger.Repository, received time.Time, head string, pass ledger.Pass) Completed {
+	return Completed{
+		Repository: repository, Received: received,
+		ID: pass.ID, Suite: pass.Suite, Name: pass.Name, Conclusion: "success", Head: head, actions: pass.Actions,
+	}
+}
+
 // Failed says whether the check failed, or may have been stopped in a hang.
 func (c Completed) Failed() bool {
 	return c.Conclusion == "failure" || c.Conclusion == "timed_out" ||
@@ -161,7 +170,7 @@ func Repository(repository *github.Repository, installation *github.Installation
 	return ledger.Repository{
 		ID: repository.GetID(), Installation: installation.GetID(), Name: repository.GetFullName(),
 		Private: repository.GetPrivate(), DefaultBranch: repository.GetDefaultBranch(),
-		URL: repository.GetHTMLURL(), CloneURL: repository.GetCloneURL(),
+		URL: repository.GetHTMLURL(), CloneURL: cmp.Or(repository.GetCloneURL(), repository.GetHTMLURL()+".git"),
 	}
 }
 

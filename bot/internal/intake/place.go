@@ -47,19 +47,30 @@ func forPull(run *hub.Run) bool {
 }
 
 func fromFork(pull *github.PullRequest, repository ledger.Repository) bool {
-	return pull.GetHead().GetRepo().GetID() != repository.ID
+	return !isRepository(pull.GetHead().GetRepo(), repository)
+}
+
+// isRepository goes by the name only where GitHub gives no id.
+func isRepository(seen *github.Repository, repository ledger.Repository) bool {
+	return seen.GetID() == repository.ID || seen.GetID() == 0 && strings.EqualFold(seen.GetFullName(), repository.Name)
+}
+
+// isOpenAt says whether a pull request is open and has a commit as its head.
+func isOpenAt(pull *github.PullRequest, head string) bool {
+	return pull != nil && pull.GetHead().GetSHA() == head && pull.GetState() != "closed"
 }
 
 // locate finds where a check's results belong. found is false for a branch
 // without a pull request, and for a commit that is no longer its head.
 func (in *Intake) locate(ctx context.Context, check Completed, run *hub.Run) (p place, found bool, err error) {
 	branch, own := check.branch, check.branch != ""
-	if run != nil {
+	sourced := run != nil && run.HeadRepository != nil
+	if sourced {
 		// A fork can give its branches any name.
-		branch, own = run.GetHeadBranch(), run.GetHeadRepository().GetID() == check.Repository.ID
+		branch, own = run.GetHeadBranch(), isRepository(run.HeadRepository, check.Repository)
 	}
 	pushed := own && !forPull(run)
-	if run == nil && pushed {
+	if !sourced && pushed && mayStandAlone(branch, check.Repository) {
 		if pushed, err = in.onBranch(ctx, check); err != nil {
 			return place{}, false, err
 		}
@@ -77,7 +88,7 @@ func (in *Intake) locate(ctx context.Context, check Completed, run *hub.Run) (p 
 	} else {
 		p.sighting, err = in.findPull(ctx, check, run, own)
 	}
-	if err != nil || p.pull.GetHead().GetSHA() != check.Head || p.pull.GetState() != "open" {
+	if err != nil || !isOpenAt(p.pull, check.Head) {
 		return place{}, false, err
 	}
 	p.baseBranch, p.fork = p.pull.GetBase().GetRef(), fromFork(p.pull, check.Repository)
@@ -87,6 +98,11 @@ func (in *Intake) locate(ctx context.Context, check Completed, run *hub.Run) (p 
 		p.branch = branch
 	}
 	return p, true, nil
+}
+
+// mayStandAlone says whether a push to a branch is investigated without a pull request from it.
+func mayStandAlone(branch string, repository ledger.Repository) bool {
+	return branch == repository.DefaultBranch || queueBranch.MatchString(branch) || copiedBranch.MatchString(branch)
 }
 
 // onBranch says whether the repository's own branch has a check's commit. Where
@@ -117,16 +133,16 @@ func (in *Intake) pull(ctx context.Context, repository ledger.Repository, number
 
 func (in *Intake) findPull(ctx context.Context, check Completed, run *hub.Run, own bool) (sighting, error) {
 	listed := check.pulls
-	if run != nil {
+	if run != nil && len(run.PullRequests) > 0 {
 		listed = run.PullRequests
 	}
 	// The list may hold pull requests into other repositories, and ones that only share a branch's name.
 	for _, pull := range listed {
-		if !own || pull.GetBase().GetRepo().GetID() != check.Repository.ID {
+		if into := pull.GetBase().GetRepo().GetID(); !own || into != 0 && into != check.Repository.ID {
 			continue
 		}
 		seen, err := in.pull(ctx, check.Repository, pull.GetNumber(), check.Received)
-		if err != nil || seen.pull.GetHead().GetSHA() == check.Head && seen.pull.GetState() == "open" {
+		if err != nil || isOpenAt(seen.pull, check.Head) {
 			return seen, err
 		}
 	}
@@ -149,6 +165,9 @@ func (in *Intake) searchPulls(ctx context.Context, check Completed, head string,
 	return in.pulls.Get(fmt.Sprint(check.Repository.ID, " ", check.Head, " ", head, " ", source), check.Received, func() (sighting, error) {
 		at := in.Clock.Now()
 		pulls, err := in.GitHub.Repo(check.Repository).OpenPulls(ctx, head)
+		if hub.Missing(err) {
+			return sighting{}, nil
+		}
 		for _, pull := range pulls {
 			if pull.GetHead().GetSHA() == check.Head && (source == 0 || pull.GetHead().GetRepo().GetID() == source) {
 				return sighting{pull, at}, nil

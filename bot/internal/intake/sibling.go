@@ -82,7 +82,7 @@ func (in *Intake) readSibling(ctx context.Context, repository ledger.Repository,
 	if err == nil {
 		log, err = in.download(ctx, repository, job.GetID())
 	}
-	if hub.Missing(err) || errors.Is(err, spool.ErrTooLarge) {
+	if hub.Refused(err) || errors.Is(err, spool.ErrTooLarge) {
 		return joblog.Log{}, nil
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-github/v60/github"
 
 	"github.com/retrial-ci/retrial/bot/internal/history"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
 	"github.com/retrial-ci/retrial/internal/store"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
 )
@@ -53,9 +54,7 @@ func (in *Intake) observe(ctx context.Context, repository ledger.Repository, key
 	if err == nil && moved {
 		err = in.review(ctx, thread)
 	}
-	return thread, errors.Join(err,
-		ensure(ctx, in.Ledger.Repositories, repository.Key(), repository),
-		ensure(ctx, in.Ledger.Repositories, ledger.NameKey(repository.Name), repository))
+	return thread, errors.Join(err, in.noteRepository(ctx, repository, false))
 }
 
 // review has each of a thread's unfinished investigations ask whether it is still wanted.
@@ -142,6 +141,9 @@ func (in *Intake) askIfGreen(ctx context.Context, thread ledger.Thread) error {
 		return err
 	}
 	runs, err := in.GitHub.Repo(thread.Repository).CheckRuns(ctx, thread.Head, "")
+	if hub.Refused(err) {
+		return nil
+	}
 	if err != nil || slices.ContainsFunc(runs, notGreen) {
 		return err
 	}

@@ -20,10 +20,10 @@ const (
 
 // Log is what a job's log shows. The job's own code can print any of it.
 type Log struct {
-	// Tested is the commit of the job's first checkout of the repository, if it has one.
-	Tested string
-	// MergedHead and MergedBase are set when Tested is GitHub's merge of a pull request.
-	MergedHead, MergedBase string
+	// Checkout is the job's first checkout of the repository, if it has one.
+	Checkout
+	// Unnamed are the checkouts for which the log names no repository.
+	Unnamed []Checkout
 	// Workspace is the folder of that checkout.
 	Workspace string
 	// Hosted says that the machine was one of GitHub's.
@@ -94,14 +94,11 @@ type scanner struct {
 	// stamp is the latest timestamp, and began that of the current step.
 	stamp, began []byte
 	header       *header
-	// syncing says that the current step checks out the repository; commitNext, that the next line is its commit.
-	syncing, commitNext bool
+	checkout     checkoutScanner
 }
 
 var (
-	mergeLine  = regexp.MustCompile(`^HEAD is now at [0-9a-f]+ Merge ([0-9a-f]{40}) into ([0-9a-f]{40})$`)
-	commitLine = regexp.MustCompile(`^'?([0-9a-f]{40})'?$`)
-	pullLine   = regexp.MustCompile(`^##\[command\]\S*docker (?:--config \S+ )?pull (\S+)$`)
+	pullLine = regexp.MustCompile(`^##\[command\]\S*docker (?:--config \S+ )?pull (\S+)$`)
 	// The two forms are those of nvidia-smi -L and of nvidia-smi's table, which cuts long names short.
 	listedGPU = regexp.MustCompile(`^GPU \d+: (.+?) \(UUID: `)
 	tabledGPU = regexp.MustCompile(`^\|\s+\d+\s+(\S.*?)\s+(?:On|Off)\s+\|\s+[0-9A-Fa-f]{4,8}:`)
@@ -113,16 +110,12 @@ func (s *scanner) line(raw []byte) {
 	if stamped {
 		s.stamp = append(s.stamp[:0], stamp...)
 	}
+	s.checkoutLine(text)
 	switch {
 	case s.header != nil:
 		s.headerLine(string(text))
 	case bytes.HasPrefix(text, []byte("##[")):
 		s.directive(string(text))
-	case s.syncing:
-		s.checkoutLine(string(text))
-	case bytes.HasPrefix(text, []byte("Syncing repository: ")):
-		name := string(text[len("Syncing repository: "):])
-		s.syncing = s.log.Tested == "" && strings.EqualFold(name, s.repository)
 	case s.log.GPU == "" && (bytes.HasPrefix(text, []byte("GPU ")) || bytes.HasPrefix(text, []byte("|  "))):
 		for _, form := range []*regexp.Regexp{listedGPU, tabledGPU} {
 			if match := form.FindSubmatch(text); match != nil && !bytes.HasSuffix(match[1], []byte("...")) {
@@ -158,9 +151,6 @@ func (s *scanner) directive(text string) {
 			s.log.Image = match[1]
 		}
 	}
-	if s.syncing {
-		s.checkoutLine(text)
-	}
 }
 
 // endsStep tells the runner's own errors from the annotations that a step prints.
@@ -171,19 +161,6 @@ func endsStep(text string) bool {
 		}
 	}
 	return false
-}
-
-func (s *scanner) checkoutLine(text string) {
-	if folder, found := strings.CutPrefix(text, "Working directory is '"); found {
-		s.log.Workspace = strings.TrimSuffix(folder, "'")
-	}
-	if match := mergeLine.FindStringSubmatch(text); match != nil {
-		s.log.MergedHead, s.log.MergedBase = match[1], match[2]
-	}
-	if match := commitLine.FindStringSubmatch(text); match != nil && s.commitNext {
-		s.log.Tested, s.syncing = match[1], false
-	}
-	s.commitNext = strings.Contains(text, "[command]") && strings.Contains(text, " log -1 --format=")
 }
 
 func (s *scanner) headerLine(text string) {

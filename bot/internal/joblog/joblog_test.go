@@ -53,3 +53,17 @@ func TestRealLogs(t *testing.T) {
 		}
 	}
 }
+
+func TestACheckoutThatNamesNoRepositoryCountsOnlyIfItHoldsTheHead(t *testing.T) {
+	head, base, merge := strings.Repeat("a", 40), strings.Repeat("b", 40), strings.Repeat("c", 40)
+	const command = "[command]/usr/bin/git log -1 --format=%H\n"
+	text := command + strings.Repeat("d", 40) + "\n##[group]Run actions/checkout@v4\n" +
+		"HEAD is now at ccccccc Merge " + head + " into " + base + "\n##[endgroup]\n" + command + merge + "\n"
+	log, err := Read(strings.NewReader(text), "acme/ledger")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([]Checkout{{merge, head, base}, {}}, []Checkout{log.CheckoutOf(head), log.CheckoutOf(base)}); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -46,7 +46,15 @@ func (p Publisher) checkRun(ctx context.Context, thread ledger.Thread, shown vie
 	}
 	posted.Digest = digest
 	output.Annotations, posted.Annotated = newAnnotations(shown.Report, posted.Annotated)
-	if posted.ID, err = p.writeCheckRun(ctx, thread, shown, output); err != nil {
+	posted.ID, err = p.writeCheckRun(ctx, thread, shown, output)
+	if hub.Refused(err) {
+		// Retries would only hold up the comment, which says the same.
+		p.Log.Warn("GitHub refuses the check run", "thread", thread.Key, "error", err)
+		refused := thread.CheckRun
+		refused.Digest = digest
+		return false, p.noteCheckRun(ctx, thread, refused)
+	}
+	if err != nil {
 		return false, err
 	}
 	posted.Doubts = 0
@@ -84,6 +92,9 @@ func (p Publisher) writeCheckRun(ctx context.Context, thread ledger.Thread, show
 
 func (p Publisher) findCheckRun(ctx context.Context, repo hub.Repo, thread ledger.Thread) (int64, error) {
 	runs, err := repo.CheckRuns(ctx, thread.Head, checkName)
+	if hub.Refused(err) {
+		return 0, nil
+	}
 	for _, run := range runs {
 		if run.GetApp().GetID() == p.GitHub.ID() && run.GetExternalID() == thread.Key {
 			return run.GetID(), nil

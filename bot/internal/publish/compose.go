@@ -128,7 +128,7 @@ func note(inv ledger.Investigation) string {
 	case ledger.NeedsApproval:
 		return core.ApprovalNeeded(inv.Commit.Head)
 	case ledger.DailyBudget:
-		return "The repository has spent today's runner time (`daily-budget` in retrial.yml). The reruns start after 00:00 UTC."
+		return "The repository has spent today's runner time (`daily-budget` in retrial.yml). The reruns go on after midnight UTC."
 	case ledger.Cancelled:
 		return "Cancelled by " + inv.CancelledBy + ". Comment `/retest-isolated` to go on."
 	case ledger.Closed:

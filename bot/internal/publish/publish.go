@@ -5,12 +5,14 @@ package publish
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/google/go-github/v60/github"
+
 	"github.com/retrial-ci/retrial/bot/internal/core"
 	"github.com/retrial-ci/retrial/bot/internal/hub"
-	"github.com/retrial-ci/retrial/bot/internal/work"
 	"github.com/retrial-ci/retrial/internal/report"
 	"github.com/retrial-ci/retrial/internal/store"
 	"github.com/retrial-ci/retrial/internal/store/ledger"
@@ -38,10 +40,7 @@ func (p Publisher) Update(ctx context.Context, key string) error {
 	if installed, err := p.Installed(ctx, thread.Repository); err != nil || !installed {
 		return err
 	}
-	if wait := p.Clock.Until(thread.Written.Add(p.gap(thread.Writes))); wait > 0 {
-		return work.Later(wait)
-	}
-	shown, err := p.compose(ctx, thread)
+	shown, err := p.composeIfDue(ctx, thread)
 	if err != nil {
 		return err
 	}
@@ -50,19 +49,13 @@ func (p Publisher) Update(ctx context.Context, key string) error {
 	if commented || checked {
 		_, err = p.Ledger.Threads.Change(ctx, key, func(thread *ledger.Thread) error {
 			thread.Writes, thread.Written = thread.Writes+1, p.Clock.Now()
+			if commentErr == nil && checkErr == nil {
+				thread.Outcome = shown.outcome()
+			}
 			return nil
 		})
 	}
 	return errors.Join(commentErr, checkErr, err)
-}
-
-// gap is the least time between two updates. It doubles with every third, so
-// that early findings show soon and a long investigation stays inside GitHub's limits.
-func (p Publisher) gap(writes int) time.Duration {
-	if writes == 0 {
-		return 0
-	}
-	return p.CommentDelay << min(writes/3, 5)
 }
 
 func (p Publisher) comment(ctx context.Context, thread ledger.Thread, shown view) (wrote bool, err error) {
@@ -76,7 +69,7 @@ func (p Publisher) comment(ctx context.Context, thread ledger.Thread, shown view
 		return false, nil
 	}
 	if seen.ID == 0 || seen.Doubts > 0 {
-		if next.ID, err = p.findComment(ctx, repo, thread.Pull); err != nil {
+		if next.ID, err = p.findComment(ctx, repo, thread); err != nil {
 			return false, err
 		}
 	}
@@ -127,26 +120,39 @@ func (p Publisher) Doubt(ctx context.Context, key string) error {
 func Marked(body string) bool { return strings.Contains(body, marker) }
 
 // findComment returns the App's comment, or zero, and deletes any twins.
-func (p Publisher) findComment(ctx context.Context, repo hub.Repo, pull int) (int64, error) {
-	login, err := p.GitHub.Login(ctx)
-	if err != nil {
+func (p Publisher) findComment(ctx context.Context, repo hub.Repo, thread ledger.Thread) (int64, error) {
+	comments, err := repo.Comments(ctx, thread.Pull)
+	if hub.Refused(err) {
+		return thread.Comment.ID, nil
+	}
+	comments = slices.DeleteFunc(comments, func(comment *github.IssueComment) bool { return !Marked(comment.GetBody()) })
+	if err != nil || len(comments) == 0 {
 		return 0, err
 	}
-	comments, err := repo.Comments(ctx, pull)
+	login, err := p.GitHub.Login(ctx)
 	if err != nil {
 		return 0, err
 	}
 	var first int64
 	for _, comment := range comments {
+		author := comment.GetUser().GetLogin()
 		switch {
-		case comment.GetUser().GetLogin() != login || !Marked(comment.GetBody()):
+		case comment.GetID() != thread.Comment.ID && !isApp(author, login):
 		case first == 0:
 			first = comment.GetID()
-		default:
+		case author == login:
 			if err := repo.DeleteComment(ctx, comment.GetID()); err != nil {
 				return 0, err
 			}
 		}
 	}
 	return first, nil
+}
+
+// isApp takes any App for this one if its login is unknown. No person has such a name.
+func isApp(author, login string) bool {
+	if login == "" {
+		return strings.HasSuffix(author, "[bot]")
+	}
+	return author == login
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/retrial-ci/retrial/bot/internal/command"
 	"github.com/retrial-ci/retrial/bot/internal/core"
+	"github.com/retrial-ci/retrial/bot/internal/hub"
 	"github.com/retrial-ci/retrial/bot/internal/intake"
 	"github.com/retrial-ci/retrial/classifier"
 	"github.com/retrial-ci/retrial/internal/evidence"
@@ -76,6 +77,9 @@ func (s *session) retest(ctx context.Context, id string, c command.Command) erro
 // as it is now, and returns the checks that passed.
 func (s *session) catchUp(ctx context.Context) (passed []intake.Completed, err error) {
 	runs, err := s.repo.CheckRuns(ctx, s.thread.Head, "")
+	if hub.Refused(err) {
+		return s.knownPasses(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +107,19 @@ func (s *session) catchUp(ctx context.Context) (passed []intake.Completed, err e
 	}
 	s.thread = latest
 	return passed, nil
+}
+
+// knownPasses returns the checks whose passing was delivered, for a GitHub that does not list them.
+func (s *session) knownPasses(ctx context.Context) (passed []intake.Completed, err error) {
+	commit, err := s.Ledger.Commits.Find(ctx, ledger.CommitKey(s.Repository, s.thread.Head))
+	for _, pass := range commit.Passes {
+		if !s.settings.Ignores(pass.Name) {
+			check := intake.FromPass(s.Repository, s.Received, s.thread.Head, pass)
+			check.Asked = true
+			passed = append(passed, check)
+		}
+	}
+	return passed, err
 }
 
 func (s *session) settled(check intake.Completed, method string) bool {

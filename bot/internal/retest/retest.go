@@ -166,7 +166,7 @@ func (s *session) afford(ctx context.Context, id string) error {
 	if spent, err := s.OverBudget(ctx, s.Repository, s.settings.DailyBudget.Seconds()); err != nil {
 		return err
 	} else if spent {
-		return refusef("The repository has spent today's runner time. Ask again after 00:00 UTC, or have a maintainer raise `daily-budget` in retrial.yml.")
+		return refusef("The repository has spent today's runner time. Ask again after midnight UTC, or have a maintainer raise `daily-budget` in retrial.yml.")
 	}
 	_, err := s.Ledger.Asks.Update(ctx, s.Repository.Key()+"/"+strings.ToLower(s.User), func(asks *ledger.Asks, _ bool) error {
 		if _, counted := (*asks)[id]; counted {

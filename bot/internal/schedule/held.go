@@ -125,7 +125,7 @@ func (h Held) charge(ctx context.Context, seconds float64) error {
 		return nil
 	}
 	h.s.Metrics.RunnerSeconds(h.Repository.Name, seconds)
-	_, err := h.s.Ledger.Usage.Update(ctx, h.Repository.Key(), func(usage *ledger.Usage, _ bool) error {
+	usage, err := h.s.Ledger.Usage.Update(ctx, h.Repository.Key(), func(usage *ledger.Usage, _ bool) error {
 		if usage.Seconds == nil {
 			usage.Seconds = map[string]float64{}
 		}
@@ -135,7 +135,10 @@ func (h Held) charge(ctx context.Context, seconds float64) error {
 		}
 		return nil
 	})
-	return err
+	if budget := h.Settings.DailyBudget; err != nil || budget == 0 || usage.Seconds[ledger.Day(h.s.Clock.Now())] < budget {
+		return err
+	}
+	return h.s.Advance(ctx, h.Repository, h.Key)
 }
 
 // Finish ends the job, and leaves word for the next.

@@ -68,6 +68,9 @@ func (s *Scheduler) advance(ctx context.Context, inv ledger.Investigation) error
 		return err
 	case state == ledger.Stopped, state == ledger.Held && inv.Job != nil && inv.Job.Lease == nil:
 		return s.setAside(ctx, inv, state, reason)
+	case reason == ledger.DailyBudget && inv.Job != nil:
+		// The trials so far may be enough. If not, the plan is to wait for tomorrow.
+		return s.replan(ctx, inv, func(*ledger.Progress) {})
 	case inv.Job != nil:
 		return s.tend(ctx, inv)
 	}

@@ -92,6 +92,10 @@ func (u Upkeep) Recover(ctx context.Context, log *slog.Logger) error {
 		since = progress.Since
 	}
 	deliveries, err := u.GitHub.Deliveries(ctx, since, maxDeliveries)
+	if hub.Refused(err) {
+		log.Warn("missed deliveries cannot be recovered, because GitHub does not list them", "status", hub.Status(err))
+		return nil
+	}
 	if err != nil {
 		return err
 	}

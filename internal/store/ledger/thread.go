@@ -46,6 +46,8 @@ type Thread struct {
 	// Writes counts the updates since the last push or command, and Written is the time of the latest.
 	Writes  int       `json:"writes,omitempty"`
 	Written time.Time `json:"written,omitzero"`
+	// Outcome is a digest of the results that the latest update showed, if no trial was running then.
+	Outcome string    `json:"outcome,omitempty"`
 	Updated time.Time `json:"updated"`
 }
 

@@ -1,0 +1,71 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/retrial-ci/retrial/bot/internal/work"
+	"github.com/retrial-ci/retrial/internal/report"
+	"github.com/retrial-ci/retrial/internal/store/ledger"
+)
+
+// maxBacklog is the longest that a worker waits for its turn to write. Beyond that it does other work.
+const maxBacklog = 2 * time.Second
+
+// composeIfDue returns work.Later if the thread was updated too recently. The gap
+// for progress doubles with every third update, so that a long investigation
+// stays inside GitHub's limits. A new outcome has a much shorter one.
+func (p Publisher) composeIfDue(ctx context.Context, thread ledger.Thread) (view, error) {
+	left := func(doublings int) time.Duration {
+		if thread.Writes == 0 {
+			return 0
+		}
+		return p.Clock.Until(thread.Written.Add(p.CommentDelay << doublings))
+	}
+	if wait := left(min(thread.Writes/10, 2)); wait > 0 {
+		return view{}, work.Later(wait)
+	}
+	if backlog := p.GitHub.Repo(thread.Repository).Backlog(); backlog > maxBacklog {
+		return view{}, work.Later(backlog)
+	}
+	wait := left(min(thread.Writes/3, 5))
+	if wait <= 0 {
+		return p.compose(ctx, thread)
+	}
+	// The outcome may come at any time, so the thread is looked at again before the gap ends.
+	later := work.Later(min(wait, 4*p.CommentDelay))
+	for _, key := range thread.Current() {
+		if inv, err := p.Ledger.Investigations.Find(ctx, key); err != nil {
+			return view{}, err
+		} else if inv.State == ledger.Running {
+			return view{}, later
+		}
+	}
+	shown, err := p.compose(ctx, thread)
+	if outcome := shown.outcome(); err == nil && (outcome == "" || outcome == thread.Outcome) {
+		return view{}, later
+	}
+	return shown, err
+}
+
+// outcome is a digest of what a reader waits for: verdicts, answers to commands and
+// a green CI. It is empty while trials run. One more job with a known failure does not change it.
+func (v view) outcome() string {
+	if slices.ContainsFunc(v.Sections, func(s report.Section) bool { return s.Status == report.Running }) {
+		return ""
+	}
+	parts := []string{fmt.Sprint(v.Green)}
+	for _, section := range v.Sections {
+		if trials := len(section.Summary.Trials); trials > 0 {
+			parts = append(parts, fmt.Sprint(section.PageURL, " ", trials))
+		}
+	}
+	for _, notice := range v.Notices {
+		if notice.Check == "" {
+			parts = append(parts, notice.Text)
+		}
+	}
+	return ledger.Digest(parts...)
+}
