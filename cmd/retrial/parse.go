@@ -23,6 +23,9 @@ func (c parseCommand) Run() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
+	if len(runs) == 0 {
+		fmt.Fprintf(os.Stderr, "retrial: %s holds no output of a test framework that Retrial knows\n", c.File)
+	}
 	if c.JSON {
 		return report.FailuresJSON(os.Stdout, runs)
 	}

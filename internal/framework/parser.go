@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"io"
@@ -104,6 +105,8 @@ func (s *Scanner) line(line logtext.Line) {
 	case logtext.StepTimedOut:
 		s.endStep(Hang)
 	default:
+		// A log copied from a terminal is padded, and one from an editor trimmed.
+		line.Text = bytes.TrimRight(line.Text, " ")
 		if !s.ranks.hold(s.number, line) {
 			s.offer(s.number, line.Text)
 		}

@@ -60,9 +60,10 @@ func gzipped(log string) string {
 
 func disguises() map[string]func(string) string {
 	return map[string]func(string) string{
-		"CRLF": func(log string) string { return strings.ReplaceAll(log, "\n", "\r\n") },
-		"CR":   func(log string) string { return strings.ReplaceAll(log, "\n", "\r") },
-		"BOM":  func(log string) string { return "\uFEFF" + log },
+		"padded": func(log string) string { return strings.ReplaceAll(log, "\n", "   \n") },
+		"CRLF":   func(log string) string { return strings.ReplaceAll(log, "\n", "\r\n") },
+		"CR":     func(log string) string { return strings.ReplaceAll(log, "\n", "\r") },
+		"BOM":    func(log string) string { return "\uFEFF" + log },
 		"colour": func(log string) string {
 			return prefixed("\x1b[1;31m")(strings.ReplaceAll(log, "\n", "\x1b(B\x1b[m\n"))
 		},
