@@ -279,3 +279,14 @@ func TestManyJobsAndTrialsMakeAShortComment(t *testing.T) {
 		}
 	}
 }
+
+func TestARealFailureComesBeforeAnyNumberOfIntroducedFlakes(t *testing.T) {
+	var findings []evidence.Finding
+	for i := range 60 {
+		findings = append(findings, finding(fmt.Sprint("TestFlake", i), classifier.Flaky, classifier.CauseIntermittent, classifier.Introduced))
+	}
+	comment := report.Markdown(one(append(findings, realFailure("TestRound", classifier.PreExisting))...), commentLimit)
+	if !strings.Contains(comment, "| 1 | 🔴 **real** | `TestRound`") {
+		t.Errorf("the real failure is not first:\n%.600s", comment)
+	}
+}

@@ -152,9 +152,12 @@ func (o *outline) dropSampled() {
 	o.unsampled = slices.DeleteFunc(o.unsampled, func(e entry) bool { return !first(e) })
 }
 
-// rank puts the change's own failures first, and real ones first among those and among the rest.
+// rank puts real failures first, then the change's own, then the rest.
 func (r *row) rank() int {
 	rank := slices.Index(states, r.state()) * 2
+	if r.Verdict == classifier.Real {
+		rank -= 4 * len(states)
+	}
 	switch r.origin() {
 	case classifier.Introduced:
 		return rank - 2*len(states)
