@@ -40,10 +40,10 @@ func Recover(out string) error { return triage.Recover(out) }
 // Run takes jobs from a server until it is drained or its context ends.
 func Run(ctx context.Context, options RunnerOptions) error {
 	gpus, err := gpu.Open()
-	defer gpus.Close()
 	if err != nil {
 		return fmt.Errorf("the GPU driver is installed but does not work: %w", err)
 	}
+	defer gpus.Close()
 	return agent.Run(ctx, options, gpus)
 }
 

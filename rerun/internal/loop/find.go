@@ -23,13 +23,13 @@ func (l *Loop) find(ctx context.Context, key targetKey, subject evidence.Subject
 		return nil, err
 	}
 	if p.failure != nil {
-		return &target{failure: p.failure}, nil
+		return unusable(p.failure)
 	}
 	ordinal := expectedOrdinal(key.suite, subject)
 	var whole *protocol.Record
 	if !p.complete && !slices.ContainsFunc(candidates(p, subject), hasOrdinal(ordinal)) {
 		if whole, err = l.trace(ctx, p, key, subject, ordinal); err != nil {
-			return &target{failure: err}, nil
+			return unusable(err)
 		}
 	}
 

@@ -71,7 +71,7 @@ func (l *Loop) findInner(ctx context.Context, key targetKey, seeds map[string]st
 	unknown := &framework.UnsupportedError{Reason: "The test " + key.suite.Inside + " runs no framework that Retrial knows."}
 	nester, nests := outer.inv.Driver.(framework.Nester)
 	if !nests || outer.inv.Held {
-		return &target{failure: unknown}, nil
+		return unusable(unknown)
 	}
 	var command framework.Command
 	options := session.Options{Limit: l.setupLimit()}
@@ -80,11 +80,11 @@ func (l *Loop) findInner(ctx context.Context, key targetKey, seeds map[string]st
 		return err
 	})
 	if err != nil {
-		return &target{failure: err}, nil
+		return unusable(err)
 	}
 	inv, direct := locate.Direct(command)
 	if !direct {
-		return &target{failure: unknown}, nil
+		return unusable(unknown)
 	}
 	inv.State = outer.state
 	return l.list(ctx, outer.place, inv, seeds), nil

@@ -64,7 +64,7 @@ func (l *Loop) target(ctx context.Context, key targetKey) (*target, error) {
 		return nil, err
 	}
 	l.targets[key] = t
-	if t.failure != nil || subject.Survey != nil {
+	if needsSurvey := t.failure == nil && subject.Survey == nil; !needsSurvey {
 		return t, nil
 	}
 	if err := l.record(ctx, l.survey(key.suite, t)); err != nil {
@@ -76,6 +76,9 @@ func (l *Loop) target(ctx context.Context, key targetKey) (*target, error) {
 	}
 	return t, nil
 }
+
+// unusable returns a target whose trials are void. The job itself goes on.
+func unusable(why error) (*target, error) { return &target{failure: why}, nil }
 
 func (l *Loop) survey(id protocol.SuiteID, t *target) protocol.Record {
 	survey := &protocol.Survey{
