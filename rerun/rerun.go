@@ -51,6 +51,7 @@ func Run(ctx context.Context, options RunnerOptions) error {
 // and reports whether the runner could work.
 func Doctor(ctx context.Context, options RunnerOptions, out io.Writer) bool {
 	gpus, err := gpu.Open()
-	defer gpus.Close()
-	return agent.Doctor(ctx, options, gpus, err, out)
+	ready := agent.Doctor(ctx, options, gpus, err, out)
+	gpus.Close()
+	return ready
 }
