@@ -206,7 +206,9 @@ func (s *storm) settle() {
 		return false
 	})
 	s.GitHub.SetFaults(fakegithub.Faults{})
-	s.Until("the queues to empty", func() bool { return s.quiet() && s.quiet() })
+	s.Until("the queues to empty, and any twin of a comment to go", func() bool {
+		return s.quiet() && !slices.ContainsFunc(s.pulls, func(pull harness.Pull) bool { return len(pull.AppComments()) > 1 })
+	})
 }
 
 // quiet says that nothing is under way, parked or about to be retried.
