@@ -11,7 +11,7 @@ var layers = [][]string{
 	{"", "internal/fakegithub", "internal/testtool"},
 	{"classifier"},
 	{"internal/framework"},
-	{"internal/config", "internal/redact"},
+	{"internal/config", "internal/redact", "internal/seed"},
 	{"internal/protocol"},
 	{"internal/evidence", "internal/client"},
 	{"internal/store", "internal/report"},
