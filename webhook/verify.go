@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 )
@@ -16,10 +17,14 @@ const (
 	maxBody = 25 << 20
 	// maxPreallocation bounds the memory that a mere Content-Length can claim.
 	maxPreallocation = 256 << 10
+	// maxDiscarded bounds what is read of a refused body.
+	maxDiscarded = 2 * maxBody
 )
 
 // verifiedBody returns the body if its signature is right, or else the refusal.
 func (h *handler) verifiedBody(w http.ResponseWriter, r *http.Request) ([]byte, *answer) {
+	// A sender that is still writing would see a broken pipe in place of the refusal.
+	defer func() { _, _ = io.CopyN(io.Discard, r.Body, maxDiscarded) }()
 	tooLarge := &answer{status: http.StatusRequestEntityTooLarge, text: "the body is over 25 MiB"}
 	if r.ContentLength > maxBody {
 		return nil, tooLarge
