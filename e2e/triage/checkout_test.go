@@ -106,3 +106,16 @@ func TestTheSandboxHidesTheHomeAndKeepsTheCheckoutWritable(t *testing.T) {
 	p.expect(p.triage("--sandbox", "--", "./cases", "--gtest_filter=Disk.*:Confined.*"),
 		"Disk.Victim order-dependent/polluter Disk.Scribble", "Confined.Home real/deterministic")
 }
+
+func TestAFullDiskIsInfrastructure(t *testing.T) {
+	testtool.Need(t, "bwrap")
+	testtool.Need(t, "ctest")
+	p := newProject(t, nil)
+	const script = `echo 'add_test(big sh -c "head -c 50000000 /dev/zero > big.bin")' > CTestTestfile.cmake; exec "$@"`
+	output, status := p.run("bwrap", "--dev-bind", "/", "/", "--size", "8388608", "--tmpfs", p.dir, "--chdir", p.dir,
+		"sh", "-c", script, "sh", program, "triage", "--fail-on", "real,flaky", "--out", p.out, "--", "ctest")
+	if status != 0 {
+		t.Errorf("status %d, want no real or flaky finding", status)
+	}
+	p.contains(output, "disk is full")
+}
