@@ -36,8 +36,8 @@ func TestUncommittedWorkStaysAndWhatTrialsWroteIsKept(t *testing.T) {
 
 func TestOutputWrittenIntoTheCheckoutSurvives(t *testing.T) {
 	p := dirtyCheckout(t)
-	p.sh(program + " triage --out logs --markdown comment.md -- ./cases '--gtest_filter=Memory.*' 2>&1 | tee session.txt")
-	p.contains(p.sh("cat session.txt"), "alone Memory.Victim: passed")
+	p.sh(program + " triage --out logs --markdown comment.md -- ./cases '--gtest_filter=Memory.*' > printed.txt 2>&1")
+	p.contains(p.sh("cat printed.txt"), "alone Memory.Victim: passed")
 	p.contains(p.sh("cat comment.md"), "`Memory.Rescale`")
 	p.contains(p.sh("ls logs"), "trial-001.log")
 }
