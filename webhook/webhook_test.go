@@ -159,6 +159,7 @@ func TestBodyTooLarge(t *testing.T) {
 	body := failure + strings.Repeat(" ", 25<<20+1-len(failure))
 	r := signed("big", "check_run", body)
 	a.expect(r, http.StatusRequestEntityTooLarge)
+	r = signed("big", "check_run", body)
 	r.ContentLength = -1
 	a.expect(r, http.StatusRequestEntityTooLarge)
 	a.handle()
