@@ -121,9 +121,6 @@ func (s *Session) Scratch() string { return filepath.Join(s.dir, "scratch") }
 // Environ returns the environment that the site's wrapper gives.
 func (s *Session) Environ() []string { return s.cell.Environ() }
 
-// CanWatch says whether Watch sees what a command starts.
-func (s *Session) CanWatch() bool { return s.cell.CanWatch() }
-
 // Run runs a command.
 func (s *Session) Run(ctx context.Context, command framework.Command, out io.Writer) (framework.Exit, error) {
 	return s.Watch(ctx, command, out, nil)
